@@ -1,0 +1,1 @@
+"""Compile tensor operators written as plain Python loops."""

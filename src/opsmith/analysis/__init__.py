@@ -1,0 +1,1 @@
+"""Questions about the IR: ranges, dependences, reductions, cost."""

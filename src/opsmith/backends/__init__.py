@@ -1,0 +1,1 @@
+"""Scheduled IR to machine code."""

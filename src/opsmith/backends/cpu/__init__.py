@@ -1,0 +1,1 @@
+"""What is particular to CPUs: vector loops, threads and the calling convention."""

@@ -1,0 +1,1 @@
+"""Immutable typed nodes with source positions, their printer and their verifier."""
