@@ -152,8 +152,7 @@ class Value:
         assert self.lanes == 1, "vectors of different lengths"
         vector = llvm_type(self.dtype, lanes)
         if isinstance(self.raw, ir.Constant):
-            raw = ir.FormattedConstant(vector, f"splat ({self.raw})")
-            return Value(self.b, raw, self.dtype, lanes)
+            return Value(self.b, _Splat(vector, self.raw), self.dtype, lanes)
         first = self.b.raw.insert_element(vector(ir.Undefined), self.raw, literal(0, I32))
         return Value(self.b, first, self.dtype, lanes).shuffle([0] * lanes)
 
@@ -188,6 +187,20 @@ class Value:
             return self
         name = f"llvm.vector.reduce.or.{mangled(BOOL, self.lanes)}"
         return Value(self.b, self.b.call_raw(name, llvm_type(BOOL), self.raw), BOOL)
+
+
+class _Splat(ir.Value):  # type: ignore[misc]
+    """A constant vector of equal lanes, which llvmlite would spell out one by one."""
+
+    def __init__(self, vector: Any, element: Any) -> None:
+        self.type = vector
+        self._element = element
+
+    def get_reference(self) -> str:
+        return f"splat ({self._element.type} {self._element.get_reference()})"
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.get_reference()}"
 
 
 class _Freeze(ir.Instruction):  # type: ignore[misc]
