@@ -65,6 +65,15 @@ class Module:
         variable.align = 64
         return name
 
+    def exports(self) -> list[str]:
+        """The names of the exported functions and storage."""
+        return [
+            symbol.name
+            for symbol in self.raw.global_values
+            if not symbol.linkage
+            and (symbol.blocks if isinstance(symbol, ir.Function) else symbol.initializer)
+        ]
+
 
 class Variable:
     """A mutable local, which LLVM keeps in a register."""
@@ -242,6 +251,28 @@ class Builder:
 
     def _address(self, pointer: Any) -> Value:
         return Value(self, self.raw.ptrtoint(pointer, llvm_type(I64)), I64)
+
+    # Aligned words that threads share
+
+    def acquire(self, address: Value) -> Value:
+        """Read a word, and see all that its writer did before writing it."""
+        raw = self.raw.load_atomic(self.pointer(address), "acquire", 8, typ=llvm_type(I64))
+        return Value(self, raw, I64)
+
+    def release(self, address: Value, value: Operand) -> None:
+        """Write a word for `acquire` to read."""
+        pointer = self.raw.inttoptr(address.raw, llvm_type(I64).as_pointer())
+        self.raw.store_atomic(self.value(value).raw, pointer, "release", 8)
+
+    def atomic(self, operation: str, address: Value, operand: Operand) -> Value:
+        """Apply add, min, xchg, ... to a word in one step, and return what it held."""
+        pointer = self.pointer(address)
+        raw = self.raw.atomic_rmw(operation, pointer, self.value(operand).raw, "seq_cst")
+        return Value(self, raw, I64)
+
+    def fence(self) -> None:
+        """Keep later reads after earlier writes."""
+        self.raw.fence("seq_cst")
 
 
 def _returned(dtype: DType | None) -> Any:

@@ -1,0 +1,188 @@
+"""Statements and functions. A name is in scope from its definition to the end of its body."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from opsmith.ir.expressions import Expr, Tensor, Var
+from opsmith.ir.source import Failure, Span
+
+
+class Stmt:
+    pass
+
+
+Body: TypeAlias = tuple[Stmt, ...]
+
+
+@dataclass(frozen=True)
+class Let(Stmt):
+    var: Var
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Assign(Stmt):
+    var: Var
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Reduce(Stmt):
+    """`var = op(var, value)`, in any order and grouping.
+
+    A float64 sum may take float32 values. Up to `GROUP` of them may be added in float32 first.
+    """
+
+    var: Var
+    op: str
+    value: Expr
+
+
+GROUP = 12
+"""Each float32 addition errs by up to 6e-8, which leaves a sum within its promised 1e-6."""
+
+
+@dataclass(frozen=True)
+class Store(Stmt):
+    tensor: Tensor
+    indices: tuple[Expr, ...]
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Check(Stmt):
+    """Fail unless the condition holds. `values` fill the message's placeholders."""
+
+    condition: Expr
+    failure: Failure
+    values: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True)
+class Allocate(Stmt):
+    """A C-contiguous tensor of zeros.
+
+    `written` has a (low, high) per axis: the cells in that box are stored before they are
+    loaded, so they need not be cleared.
+    """
+
+    tensor: Tensor
+    shape: tuple[Expr, ...]
+    span: Span
+    written: tuple[tuple[Expr, Expr], ...] | None = None
+
+
+@dataclass(frozen=True)
+class If(Stmt):
+    condition: Expr
+    then: Body
+    otherwise: Body = ()
+
+
+class Schedule(NamedTuple):
+    """What the passes have found out and decided about a loop."""
+
+    obstacle: str | None = "it was not analysed"
+    """Why the iterations must run in order. None if they share nothing but `Reduce`s."""
+    vector: bool = False
+    notes: tuple[str, ...] = ()
+    """What was done to the loop, for `explain`."""
+
+
+@dataclass(frozen=True)
+class For(Stmt):
+    """Count from start up to stop, which are evaluated once."""
+
+    var: Var
+    start: Expr
+    stop: Expr
+    body: Body
+    spans: tuple[Span, ...]
+    """The source loops that this one stands for."""
+    schedule: Schedule = Schedule()
+
+
+@dataclass(frozen=True)
+class Loop(Stmt):
+    """Repeat until an `Exit` leaves."""
+
+    body: Body
+    span: Span
+
+
+class Label:
+    """The end of a `Block`."""
+
+
+@dataclass(frozen=True)
+class Block(Stmt):
+    label: Label
+    body: Body
+
+
+@dataclass(frozen=True)
+class Exit(Stmt):
+    """Go to the end of an enclosing block: `break`, `continue` or a helper's `return`."""
+
+    label: Label
+
+
+@dataclass(frozen=True)
+class Parallel(Stmt):
+    """Run the body on any thread for each `var` below `count`. It assigns no outer variable."""
+
+    var: Var
+    count: Expr
+    body: Body
+
+
+@dataclass(frozen=True)
+class Unlock(Stmt):
+    """Let other Python threads run, because long work follows."""
+
+
+class ScalarResult(NamedTuple):
+    """The next of a `Return`'s values, as a Python number if weak and a NumPy scalar if not."""
+
+    weak: bool
+
+
+Result: TypeAlias = "Tensor | ScalarResult | tuple[Result, ...] | None"
+
+
+@dataclass(frozen=True)
+class Return(Stmt):
+    result: Result
+    values: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A tensor that the caller provides. Strides are in bytes."""
+
+    tensor: Tensor
+    address: Var
+    shape: tuple[Expr, ...]
+    strides: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Function:
+    """A kernel for one kind of arguments. It declines a call for which a guard is false."""
+
+    name: str
+    words: tuple[Var, ...]
+    """The caller's description of its arguments, one variable for each 64-bit word."""
+    arguments: tuple[Argument, ...]
+    guards: tuple[Expr, ...]
+    body: Body
+
+
+def contiguous_strides(shape: tuple[Expr, ...], item: Expr) -> tuple[Expr, ...]:
+    strides = []
+    for extent in reversed(shape):
+        strides.append(item)
+        item = item * extent
+    return tuple(reversed(strides))

@@ -1,0 +1,27 @@
+"""Mistakes in a kernel, reported against the user's source."""
+
+from __future__ import annotations
+
+from opsmith.ir.source import Span
+
+
+class KernelError(Exception):
+    """A kernel that cannot be compiled. The text gives the cause, the fix and the line."""
+
+    def __init__(self, message: str, *spans: Span) -> None:
+        super().__init__(message, *spans)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.args))
+
+    def at(self, span: Span) -> KernelError:
+        """The same error with one more position: its own, or that of a call leading to it."""
+        return type(self)(*self.args, span)
+
+
+class KernelTypeError(KernelError, TypeError):
+    """A wrong argument or operand."""
+
+
+class KernelNameError(KernelError, NameError):
+    """A name with no value."""

@@ -1,0 +1,89 @@
+"""The native runtime library: generated once, cached on disk, and linked once per process."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import os
+import threading
+from typing import TYPE_CHECKING, NamedTuple
+
+from opsmith.runtime import cache, limits, threads
+
+if TYPE_CHECKING:
+    from opsmith.backends.llvm.builder import Module
+    from opsmith.backends.llvm.machine import Library
+    from opsmith.backends.llvm.target import Target
+
+# The modules of `runtime.native` whose `define` adds to the library. Each may use those before it.
+_GENERATORS = ("threads", "memory", "clear")
+# Exported functions with this prefix are called once after linking, in order and with the GIL.
+_INITIALISER = "opsmith_initialise_"
+_CACHE_KEY = "the runtime library"
+
+
+class _Linked(NamedTuple):
+    library: Library
+    symbols: dict[str, int]
+
+
+_linked: _Linked | None = None
+_lock = threading.RLock()
+# A child must not inherit the lock from a thread that it does not have.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
+
+
+def library() -> Library:
+    return _load().library
+
+
+def symbols() -> dict[str, int]:
+    """The address of each function and piece of storage that the library exports."""
+    return dict(_load().symbols)
+
+
+def generate(target: Target) -> Module:
+    from opsmith.backends.llvm.builder import Module
+
+    module = Module(target)
+    for name in _GENERATORS:
+        importlib.import_module(f"opsmith.runtime.native.{name}").define(module)
+    return module
+
+
+def _load() -> _Linked:
+    global _linked
+    with _lock:
+        if _linked is None:
+            _linked = _link(next(iter(cache.load(_CACHE_KEY)), None) or _compile())
+        return _linked
+
+
+def _compile() -> bytes:
+    """A line of exported names, followed by the object code."""
+    from opsmith.backends.llvm import machine, target
+
+    module = generate(target.host())
+    image = " ".join(module.exports()).encode() + b"\n" + machine.object_code(module)
+    cache.store(_CACHE_KEY, image)
+    return image
+
+
+def _link(image: bytes) -> _Linked:
+    from opsmith.backends.llvm.machine import Library
+
+    header, _, code = image.partition(b"\n")
+    names = header.decode().split()
+    linked = Library(code, names, {})
+    # Workers, fork handlers and arrays' deallocators run this code even as the interpreter exits.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(linked))
+    addresses = {name: linked[name] for name in names}
+    threads.attach(addresses)
+    retained = min(1 << 30, limits.memory() // 16)
+    ctypes.c_int64.from_address(addresses["opsmith_memory_limit"]).value = retained
+    for name in names:
+        if name.startswith(_INITIALISER):
+            ctypes.PYFUNCTYPE(None)(addresses[name])()
+    return _Linked(linked, addresses)
