@@ -12,13 +12,14 @@ import mpmath as mp
 mp.mp.prec = 320
 OUTPUT = Path(__file__).parents[1] / "src/opsmith/backends/maths/coefficients.py"
 PRECISION = {"F32": 24, "F64": 53}
-GRID = 600
+GRID = 400
 LN2, PI = +mp.ln2, +mp.pi
 
 
 def minimax(xs, ys, weights, terms):
     """The polynomial with the least weighted error on the points, by Remez's exchange."""
-    reference = [(2 * i + 1) * len(xs) // (2 * terms + 2) for i in range(terms + 1)]
+    # A symmetric start would miss the error of an even or odd function.
+    reference = [(3 * i + 1) * len(xs) // (3 * terms + 3) for i in range(terms + 1)]
     for _ in range(30):
         rows = [
             [*(xs[i] ** k for k in range(terms)), (-1) ** row / weights[i]]
@@ -28,7 +29,8 @@ def minimax(xs, ys, weights, terms):
         errors = [(horner(found, x) - y) * w for x, y, w in zip(xs, ys, weights, strict=True)]
         if max(map(abs, errors)) < 1.01 * abs(level):
             return found
-        runs = itertools.groupby(range(len(xs)), key=lambda i: errors[i] > 0)
+        large = (i for i, error in enumerate(errors) if abs(error) > 0.999 * abs(level))
+        runs = itertools.groupby(large, key=lambda i: errors[i] > 0)
         reference = [max(run, key=lambda i: abs(errors[i])) for _, run in runs]
         while len(reference) > terms + 1:
             reference.pop(0 if abs(errors[reference[0]]) < abs(errors[reference[-1]]) else -1)
@@ -56,13 +58,22 @@ def fit(bits, terms, low, high, function, weight, doubled=0):
     """
     xs = [low + (high - low) * mp.sin(PI * (i + 0.5) / GRID / 2) ** 2 for i in range(GRID)]
     ys, weights = [function(x) for x in xs], [abs(weight(x)) for x in xs]
-    floats = []
+    found, floats = minimax(xs, ys, weights, terms), []
+    squares = [w * w for w in weights]
+    moments = [mp.fdot(squares, [x**k for x in xs]) for k in range(2 * terms)]
     for k in range(terms):
-        rounded = parts(minimax(xs, ys, weights, terms - k)[0], bits, 2 if k < doubled else 1)
+        rounded = parts(found[k], bits, 2 if k < doubled else 1)
+        lost, found[k] = found[k] - sum(rounded), sum(rounded)
         floats += rounded
-        ys = [(y - sum(rounded)) / x for x, y in zip(xs, ys, strict=True)]
-        weights = [abs(w * x) for x, w in zip(xs, weights, strict=True)]
-    return floats, max(abs(y * w) for y, w in zip(ys, weights, strict=True)) * 2**bits
+        if free := range(k + 1, terms):
+            # The least squares fit of x**k by the higher powers.
+            gram = [[moments[i + j] for j in free] for i in free]
+            for i, share in zip(
+                free, mp.lu_solve(gram, [moments[i + k] for i in free]), strict=True
+            ):
+                found[i] += lost * share
+    errors = ((horner(found, x) - y) * w for x, y, w in zip(xs, ys, weights, strict=True))
+    return floats, max(map(abs, errors)) * 2**bits
 
 
 def per_ulp(y):
