@@ -33,18 +33,25 @@ class Usage(NamedTuple):
 
 
 def directory() -> Path:
-    if chosen := os.environ.get("OPSMITH_CACHE_DIR"):
-        return Path(os.path.expanduser(chosen))
-    import platformdirs
+    """Where entries are kept. Raises `OSError` if that is in a home that the user does not have."""
+    try:
+        if chosen := os.environ.get("OPSMITH_CACHE_DIR"):
+            return Path(chosen).expanduser()
+        import platformdirs
 
-    return platformdirs.user_cache_path("opsmith")
+        # Older versions of platformdirs leave the tilde in place instead of raising.
+        return platformdirs.user_cache_path("opsmith").expanduser()
+    except RuntimeError as error:
+        raise FileNotFoundError(
+            "there is no home directory for the cache: set OPSMITH_CACHE_DIR to an absolute path"
+        ) from error
 
 
 def load(key: str) -> list[bytes]:
     """Every intact entry stored under `key`, the newest first."""
-    shard, prefix = _locate(key)
+    number, prefix = _locate(key)
     found = []
-    with suppress(OSError), _private(shard, os.O_DIRECTORY) as folder:
+    with suppress(OSError), _private(_shard(number), os.O_DIRECTORY) as folder:
         for name in os.listdir(folder):
             if name.startswith(prefix):
                 with suppress(OSError):
@@ -55,16 +62,18 @@ def load(key: str) -> list[bytes]:
 
 
 def store(key: str, data: bytes) -> None:
-    """Add an entry to those under `key`, if the disk allows."""
-    if not is_current():
+    """Add an entry to those under `key`, if the disk and the size limit allow."""
+    if len(data) > MAX_BYTES // _SHARDS or not is_current():
         return
-    shard, prefix = _locate(key)
+    number, prefix = _locate(key)
+    entry = _entry_name(prefix, data)
     with suppress(OSError):
+        shard = _shard(number)
         shard.parent.mkdir(0o700, parents=True, exist_ok=True)
         shard.mkdir(0o700, exist_ok=True)
         with _private(shard, os.O_DIRECTORY) as folder:
-            _make_room(folder, prefix, _entry_name(prefix, data), len(data))
-            _write(folder, _entry_name(prefix, data), data)
+            _make_room(folder, prefix, entry, len(data))
+            _write(folder, entry, data)
 
 
 def clear() -> int:
@@ -94,15 +103,15 @@ def _shard(number: int) -> Path:
 
 def _shards() -> Iterator[tuple[Path, int]]:
     """The path and the descriptor of each shard that this user can use."""
-    for shard in map(_shard, range(_SHARDS)):
-        with suppress(OSError), _private(shard, os.O_DIRECTORY) as folder:
+    for number in range(_SHARDS):
+        with suppress(OSError), _private(shard := _shard(number), os.O_DIRECTORY) as folder:
             yield shard, folder
 
 
-def _locate(key: str) -> tuple[Path, str]:
-    """The shard that holds a key's entries, and the start of their names."""
+def _locate(key: str) -> tuple[int, str]:
+    """The number of the shard that holds a key's entries, and the start of their names."""
     prefix = digest(fingerprint(), key.encode(errors="surrogatepass"))
-    return _shard(int(prefix, 16) % _SHARDS), prefix
+    return int(prefix, 16) % _SHARDS, prefix
 
 
 def _entry_name(prefix: str, data: bytes) -> str:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import ctypes
-import operator
 import os
 from collections.abc import Callable, Mapping
-from typing import SupportsIndex
+from numbers import Integral
 
 from opsmith.runtime import limits
 
@@ -78,11 +77,11 @@ def _default_thread_count() -> int:
 
 
 def _validated(n: object, name: str, most: int) -> int:
-    if isinstance(n, bool) or not isinstance(n, SupportsIndex):
+    if isinstance(n, bool) or not isinstance(n, Integral):
         raise TypeError(f"{name} must be an integer, not {n!r}")
-    if not 1 <= (number := operator.index(n)) <= most:
-        raise ValueError(f"{name} must be an integer from 1 to {most}, not {number}")
-    return number
+    if not 1 <= int(n) <= most:
+        raise ValueError(f"{name} must be an integer from 1 to {most}, not {n}")
+    return int(n)
 
 
 _thread_count = _Setting(_default_thread_count)

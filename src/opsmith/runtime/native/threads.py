@@ -6,8 +6,9 @@ that have not started are skipped, and lower ones still run.
 
 Each thread has a seat, the caller's being the first. The caller deals every seat a contiguous share
 of the chunks. A thread claims chunks from its own seat and then from the others. Claiming is the
-only way to join a job, so the caller never waits for a thread that holds no chunk, and a thread
-that arrives late finds either nothing or a later job, which is as good.
+only way to join a job, so the caller never waits for a thread that holds no chunk. Shares bear
+their job's number: a thread that is late for one job must not slip into the next without first
+waking the threads that depend on it.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ import signal
 from opsmith.backends.llvm.builder import Builder, Module
 from opsmith.backends.llvm.records import WORD, Field, Record
 from opsmith.backends.llvm.values import Operand, Value, minimum, select
-from opsmith.ir.dtypes import I64
+from opsmith.ir.dtypes import BOOL, I64
 from opsmith.runtime.native import system
 from opsmith.runtime.native.system import status
 from opsmith.runtime.threads import MAX_THREADS
@@ -29,25 +30,28 @@ _PAUSES_PER_CLOCK_READING = 64
 _STACK_BYTES = 8 << 20
 _OPAQUE_BYTES = 128  # Room for a pthread_attr_t or a sigset_t.
 _NO_FAILURE = 1 << 62
+_LOW_HALF = 0xFFFF_FFFF
 
 
 class Pool(Record):
     # Only the caller that holds `busy` touches this cache line.
     busy = Field()
     workers = Field()
-    retry_time = Field(14)
+    jobs = Field()
+    retry_time = Field(13)
     # Every thread reads this one, and it is written only after a failure.
     first_failure = Field(16)
 
 
 class Seat(Record):
     # One cache line brings a spinning worker all that it needs to start.
-    share = Field()  # The end of the share in the high half, and its next chunk in the low.
+    share = Field()  # The job's number in the high half, and the chunks left in the low.
+    end = Field()
     function = Field()
     env = Field()
     team = Field()
-    # What the thread waits on: jobs dealt to a worker, or chunks that others ran for the caller.
-    news = Field(4)
+    # What the thread waits on: a worker's latest job, or the chunks that others ran for the caller.
+    news = Field(3)
     asleep = Field(8)
 
 
@@ -60,7 +64,7 @@ def define(module: Module) -> None:
         _wait(b, *b.args)
     with module.function("threads.wake", [I64], exported=False, inline=False) as b:
         _wake(b, *b.args)
-    with module.function("threads.work", [I64], I64, exported=False, inline=False) as b:
+    with module.function("threads.work", [I64, I64], I64, exported=False, inline=False) as b:
         _work(b, *b.args)
     with module.function("threads.serve", [I64], I64, exported=False) as b:
         _serve(b, *b.args)
@@ -86,8 +90,9 @@ def _parallel(b: Builder, function: Value, env: Value, chunks: Value) -> None:
             pool.first_failure = _NO_FAILURE
         news = b.variable(b.acquire(_seat(b, 0).address_of("news")))
         goal = news.get() + chunks
-        _deal(b, function, env, chunks, minimum(wanted, pool.workers + 1))
-        goal -= b.call("threads.work", 0)
+        pool.jobs = job = pool.jobs + 1
+        _deal(b, job, function, env, chunks, minimum(wanted, pool.workers + 1))
+        goal -= b.call("threads.work", 0, job)
         with b.loop() as waiting:
             waiting.leave_if(news.get() == goal)
             news.set(b.call("threads.wait", 0, news.get()))
@@ -97,7 +102,7 @@ def _parallel(b: Builder, function: Value, env: Value, chunks: Value) -> None:
         b.ret()
 
 
-def _deal(b: Builder, function: Value, env: Value, chunks: Value, team: Value) -> None:
+def _deal(b: Builder, job: Value, function: Value, env: Value, chunks: Value, team: Value) -> None:
     """Fill the seats from the last, so that those a thread will wake are ready before its own."""
     with b.range(0, team) as step:
         index = team - 1 - step
@@ -105,13 +110,14 @@ def _deal(b: Builder, function: Value, env: Value, chunks: Value, team: Value) -
         seat.function, seat.env = function, env
         b.release(seat.address_of("team"), team)
         start, end = chunks * index / team, chunks * (index + 1) / team
-        b.release(seat.address_of("share"), end << 32 | start)
+        seat.end = end
+        b.release(seat.address_of("share"), job << 32 | end - start)
         with b.when(index != 0):
-            b.release(seat.address_of("news"), seat.news + 1)
+            b.release(seat.address_of("news"), job)
 
 
-def _work(b: Builder, index: Value) -> None:
-    """Run chunks until none is left to claim. For the caller, returns how many it ran."""
+def _work(b: Builder, index: Value, job: Value) -> None:
+    """Run a job's chunks until none is left to claim. For the caller, returns how many it ran."""
     team = b.acquire(_seat(b, index).address_of("team"))
     # Waking takes a system call, so the threads wake each other as a binary tree.
     b.fence()
@@ -119,7 +125,7 @@ def _work(b: Builder, index: Value) -> None:
         b.run("threads.wake", child)
     total = b.variable(0)
     with b.range(index, index + team) as position:
-        count = _drain(b, _seat(b, select(position < team, position, position - team)))
+        count = _drain(b, _seat(b, select(position < team, position, position - team)), job)
         total.set(total.get() + count)
         with b.when((index != 0) & (count != 0)):
             b.atomic("add", _seat(b, 0).address_of("news"), count)
@@ -128,23 +134,24 @@ def _work(b: Builder, index: Value) -> None:
     b.ret(total.get())
 
 
-def _drain(b: Builder, seat: Seat) -> Value:
+def _drain(b: Builder, seat: Seat, job: Value) -> Value:
     """Claim and run what is left of a share, and count the chunks claimed."""
     first_failure = _pool(b).address_of("first_failure")
     count = b.variable(0)
     with b.loop() as claiming:
-        # Looking first keeps an empty share's cache line shared, and its low half from overflowing.
-        claiming.leave_if(_is_empty(b.acquire(seat.address_of("share"))))
-        share = b.atomic("add", seat.address_of("share"), 1)
-        claiming.leave_if(_is_empty(share))
-        chunk = _next_chunk(share)
-        with (
-            b.when(chunk < b.acquire(first_failure)),
-            b.when(b.call(seat.function, seat.env, chunk) != 0, likely=False),
-        ):
-            b.atomic("min", first_failure, chunk)
-        count.set(count.get() + 1)
-        claiming.leave_if(_is_empty(share + 1))
+        share = b.acquire(seat.address_of("share"))
+        left = share & _LOW_HALF
+        claiming.leave_if((left == 0) | (share - left != job << 32))
+        with b.when(_replace(b, seat.address_of("share"), share, share - 1), likely=True):
+            # The job cannot end before this chunk is counted, so the seat now holds still.
+            chunk = seat.end - left
+            with (
+                b.when(chunk < b.acquire(first_failure)),
+                b.when(b.call(seat.function, seat.env, chunk) != 0, likely=False),
+            ):
+                b.atomic("min", first_failure, chunk)
+            count.set(count.get() + 1)
+            claiming.leave_if(left == 1)
     return count.get()
 
 
@@ -155,7 +162,7 @@ def _serve(b: Builder, index: Value) -> None:
         seen.set(b.call("threads.wait", index, seen.get()))
         # The pool may have shrunk since this worker was called.
         with b.when(index < _thread_count(b)):
-            b.call("threads.work", index)
+            b.call("threads.work", index, seen.get())
 
 
 def _wait(b: Builder, index: Value, seen: Value) -> None:
@@ -181,7 +188,7 @@ def _wait(b: Builder, index: Value, seen: Value) -> None:
             status(b, "sched_yield")
     asleep = seat.address_of("asleep")
     with b.loop():
-        # Either this thread sees the news after its fence, or the waker sees the flag after its own.
+        # With a fence on each side, either this thread sees the news or the waker sees the flag.
         b.release(asleep, 1)
         b.fence()
         with b.when(b.acquire(seat.address_of("news")) == seen):
@@ -240,9 +247,7 @@ def _thread_count(b: Builder) -> Value:
     return b.acquire(b.symbol("opsmith_thread_count"))
 
 
-def _next_chunk(share: Value) -> Value:
-    return share & 0xFFFF_FFFF
-
-
-def _is_empty(share: Value) -> Value:
-    return _next_chunk(share) >= share >> 32
+def _replace(b: Builder, address: Value, old: Value, new: Value) -> Value:
+    """In one step, write `new` to a word if it still holds `old`, and tell whether it did."""
+    outcome = b.raw.cmpxchg(b.pointer(address), old.raw, new.raw, "seq_cst")
+    return Value(b, b.raw.extract_value(outcome, 1), BOOL)
