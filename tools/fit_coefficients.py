@@ -98,8 +98,14 @@ def exponential(base):
 
 
 def erf_tail(limit):
-    """P in `erf(1 + t) = 1 - P(t)**4`."""
-    return 0, limit - 1, lambda t: mp.erfc(1 + t) ** 0.25, lambda t: 4 * mp.erfc(1 + t) ** 0.75
+    """P in `erf(1 + t) = 1 - P(t)**4`. The weight's floor makes erf round to 1 at the limit."""
+    floor = 20 * mp.erfc(limit) ** 0.75
+    return (
+        0,
+        limit - 1,
+        lambda t: mp.erfc(1 + t) ** 0.25,
+        lambda t: max(4 * mp.erfc(1 + t) ** 0.75, floor),
+    )
 
 
 def erfc_tail(limit):
@@ -127,12 +133,13 @@ LOG = (
     lambda f: (mp.log1p(f) - f) / f**2,
     lambda f: f**2 / min(abs(mp.log1p(f)), LN2 - mp.log1p(f)),
 )
-# atanh(s) = s + s**3 / 3 + s**5 * P(s**2). A power multiplies the error by up to 745.
+# log1p(r) = r - r**2 / 2 + r**3 * P(r). A power multiplies the error by up to 745 / r,
+# or 104 / r in float32, whose printed error is thus too large.
 LOG_PAIR = (
-    0,
-    0.0401,
-    lambda z: (mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 1 - z / 3) / z**2,
-    lambda z: 745 * z**2,
+    -0.0235,
+    0.0235,
+    lambda r: (mp.log1p(r) - r + r**2 / 2) / r**3,
+    lambda r: 745 * r**2,
 )
 # erf(x) = x + x * P(x**2)
 ERF = (
@@ -148,18 +155,18 @@ RECIPROCAL_GAMMA = -0.5, 0.5, lambda t: (mp.rgamma(1 + t) - 1) / t, lambda t: t 
 POLYNOMIALS = {
     "EXP": {"F32": (5, *exponential(mp.e)), "F64": (11, *exponential(mp.e))},
     "EXP2": {"F32": (5, *exponential(2)), "F64": (11, *exponential(2))},
-    "EXPM1": {"F32": (5, *EXPM1), "F64": (11, *EXPM1)},
+    "EXPM1": {"F32": (5, *EXPM1), "F64": (10, *EXPM1)},
     "LOG": {"F32": (8, *LOG), "F64": (20, *LOG)},
     "LOG_FINE": {"F32": (10, *LOG), "F64": (21, *LOG)},
-    "LOG_PAIR": {"F32": (4, *LOG_PAIR), "F64": (8, *LOG_PAIR)},
+    "LOG_PAIR": {"F32": (3, *LOG_PAIR), "F64": (8, *LOG_PAIR)},
     "SIN": {"F32": (4, *odd(mp.sin, 1.58)), "F64": (8, *odd(mp.sin, 1.572))},
     "TAN": {"F32": (7, *odd(mp.tan, 0.795)), "F64": (15, *odd(mp.tan, 0.786))},
     "ASIN": {"F32": (5, *odd(mp.asin, 0.5)), "F64": (12, *odd(mp.asin, 0.5))},
     "ATAN": {"F32": (9, *odd(mp.atan, 1)), "F64": (20, *odd(mp.atan, 1))},
     "TANH": {"F32": (5, *odd(mp.tanh, 0.75)), "F64": (12, *odd(mp.tanh, 0.75))},
     "ERF": {"F32": (7, *ERF), "F64": (12, *ERF)},
-    "ERF_TAIL": {"F32": (8, *erf_tail(4)), "F64": (19, *erf_tail(6))},
-    "ERFC_TAIL": {"F32": (10, *erfc_tail(10.5)), "F64": (24, *erfc_tail(27.5))},
+    "ERF_TAIL": {"F32": (9, *erf_tail(4)), "F64": (21, *erf_tail(6))},
+    "ERFC_TAIL": {"F32": (12, *erfc_tail(10.5)), "F64": (29, *erfc_tail(27.5))},
     "STIRLING": {"F64": (3, 0, 1 / 32**2, stirling, lambda z: mp.sqrt(z) / 32)},
     "RECIPROCAL_GAMMA": {"F64": (28, *RECIPROCAL_GAMMA, 18)},
 }
@@ -173,6 +180,22 @@ CONSTANTS = {
     "THIRD": (mp.mpf(1) / 3, 2),
 }
 INVERSE_PI_BITS = 1216
+
+
+def short_parts(number, bits):
+    """Two floats that add up to the number. The first is a multiple of a fixed power of two.
+
+    Sums of such multiples are exact as far as the logarithm of the least float.
+    """
+    unit = mp.ldexp(1, {24: 7, 53: 10}[bits] - bits)
+    head = mp.nint(number / unit) * unit
+    return [head, *parts(number - head, bits, 1)]
+
+
+def log_steps(bits):
+    """-log(k / 32) for k from 16 to 47, each as two floats, in the order of k % 32."""
+    order = sorted(range(16, 48), key=lambda k: k % 32)
+    return [part for k in order for part in short_parts(mp.log(mp.mpf(32) / k), bits)]
 
 
 def table(name, rows):
@@ -191,6 +214,8 @@ def main():
     ]
     for name, (number, count) in CONSTANTS.items():
         lines += table(name, {d: parts(number, bits, count) for d, bits in PRECISION.items()})
+    lines += table("LN2_SHORT", {d: short_parts(LN2, bits) for d, bits in PRECISION.items()})
+    lines += table("LOG_STEPS", {d: log_steps(bits) for d, bits in PRECISION.items()})
     for name, problems in POLYNOMIALS.items():
         fits = {dtype: fit(PRECISION[dtype], *problem) for dtype, problem in problems.items()}
         print(name, *(f"{dtype} {float(error):.3f}" for dtype, (_, error) in fits.items()))

@@ -1,7 +1,10 @@
 """Maths functions as generated code, within 2 ULP, with the special values of C's Annex F.
 
 Each takes float32 or float64 values of one dtype and lane count, and emits its result. A lane's
-result depends on that lane's input alone, and is the same for every lane count and target.
+result depends on that lane's input alone, and is the same for every lane count.
+
+Any bits are safe in a lane that the caller will discard, but a rare value there, such as zero for a
+logarithm, can send the whole vector down a slower path. 1.0 never does.
 """
 
 from __future__ import annotations

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import operator
 
-from opsmith.backends.llvm.values import Value, fma, maximum, select
+from opsmith.backends.llvm.values import Value, maximum, select
 from opsmith.backends.maths.floats import Whole, bias, constant, copysign, fraction_bits, sqrt
+from opsmith.backends.maths.fused import fma
 from opsmith.backends.maths.rare import amended_by_call
 
 
@@ -32,5 +33,7 @@ def fmod(x: Value, y: Value) -> Value:
     quotient = dividend / divisor
     remainder = fma(-Whole.nearest(quotient).value, divisor, dividend)
     result = copysign(select(remainder < 0, remainder + divisor, remainder), x)
-    rare = (quotient > 2.0 ** (fraction_bits(x) - 2)) | (divisor == math.inf)
+    # Near the top of the range, the nearest multiple of the divisor can overflow.
+    huge = maximum(dividend, divisor) >= 2.0 ** bias(x)
+    rare = (quotient > 2.0 ** (fraction_bits(x) - 2)) | huge
     return amended_by_call(result, rare, "fmod", operator.mod, x, y)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from opsmith.backends.llvm.values import Value, fma, minimum, select
+from opsmith.backends.llvm.values import Value, minimum, select
 from opsmith.backends.maths.coefficients import ERF, ERF_TAIL, ERFC_TAIL
 from opsmith.backends.maths.exponential import exp_parts
 from opsmith.backends.maths.floats import copysign
+from opsmith.backends.maths.fused import fma
 from opsmith.backends.maths.pairs import Pair
 from opsmith.backends.maths.polynomial import polynomial
 from opsmith.ir.dtypes import F32, F64

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 
-from opsmith.backends.llvm.values import Value, fma, maximum, minimum, select
+from opsmith.backends.llvm.values import Value, maximum, minimum, select
 from opsmith.backends.maths.coefficients import EXP, EXP2, EXPM1, LN2
 from opsmith.backends.maths.floats import Whole, bias, constant, fraction_bits
+from opsmith.backends.maths.fused import fma
 from opsmith.backends.maths.pairs import Pair
-from opsmith.backends.maths.polynomial import polynomial
+from opsmith.backends.maths.polynomial import polynomial, quick_polynomial
 
 _LN2 = math.log(2)
 
@@ -62,13 +63,6 @@ def exp_parts(x: Pair) -> tuple[Whole, Pair]:
     return n, Pair.ordered_sum(1.0, r).plus_small(tail)
 
 
-def exp_of_pair(x: Pair) -> Value:
-    """e**x, which is exact wherever a float can hold it."""
-    high, vanishes = _confined(x.high, _LN2, bias(x.high) + 2)
-    n, m = exp_parts(Pair(high, select(high == x.high, x.low, 0.0)))
-    return select(vanishes, 0.0, n.scale(m.rounded()))
-
-
 def _confined(x: Value, doubling: float, most_doublings: int) -> tuple[Value, Value]:
     """x with an upper limit, and the lanes whose exponential rounds to zero.
 
@@ -83,4 +77,4 @@ def _expm1_of_remainder(x: Pair, n: Value) -> tuple[Value, Value]:
     high, low = LN2[x.high.dtype]
     head, rest = fma(n, -high, x.high), fma(n, -low, x.low)
     r = head + rest
-    return head, fma(r * r, polynomial(r, EXPM1), rest)
+    return head, fma(r * r, quick_polynomial(r, EXPM1), rest)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from opsmith.backends.llvm.values import Operand, Value, fma, intrinsic, select, unify
+from opsmith.backends.llvm.values import Operand, Value, intrinsic, select, unify
 from opsmith.backends.maths import avx512
+from opsmith.backends.maths.fused import fma
 from opsmith.ir.dtypes import F32, integer
 
 
@@ -47,9 +48,15 @@ def is_finite(x: Value) -> Value:
     return abs(x) < math.inf
 
 
+def nearest_whole(x: Value) -> Value:
+    """x rounded to even. LLVM's own rounding calls libm on the oldest x86-64."""
+    size, large = abs(x), 2.0 ** fraction_bits(x)
+    return select(size < large, copysign(size + large - large, x), x)
+
+
 def is_whole(x: Value) -> Value:
     """Whether x has no fraction, as holds for infinities."""
-    return intrinsic("floor", x) == x
+    return nearest_whole(x) == x
 
 
 def is_odd(x: Value) -> Value:

@@ -7,9 +7,18 @@ from __future__ import annotations
 
 import math
 
-from opsmith.backends.llvm.values import Value, fma, intrinsic, minimum, select
+from opsmith.backends.llvm.values import Value, minimum, select
 from opsmith.backends.maths.coefficients import RECIPROCAL_GAMMA, SIN, STIRLING
-from opsmith.backends.maths.floats import Whole, constant, copysign, is_finite, is_odd, is_whole
+from opsmith.backends.maths.floats import (
+    Whole,
+    constant,
+    copysign,
+    is_finite,
+    is_odd,
+    is_whole,
+    nearest_whole,
+)
+from opsmith.backends.maths.fused import fma
 from opsmith.backends.maths.logarithm import log, log_as_pair, log_of_pair
 from opsmith.backends.maths.pairs import Pair
 from opsmith.backends.maths.polynomial import odd_function, polynomial
@@ -28,7 +37,8 @@ def gamma(x: Value) -> Value:
     wide = x.to(F64)
     magnitude, exponent = _by_recurrence(wide, constant(_MOST_FACTORS, wide))
     result = magnitude.high * Whole.nearest(exponent).power_of_two()
-    result = select(is_odd(intrinsic("floor", wide)) & (x < 0), -result, result).to(x.dtype)
+    n = nearest_whole(x)
+    result = select((x < 0) & (is_odd(n) ^ (x < n)), -result, result).to(x.dtype)
     result = select((x < 0) & is_whole(x), math.nan, result)
     return select(x == 0, copysign(math.inf, x), select(x == math.inf, x, result))
 
@@ -38,7 +48,7 @@ def lgamma(x: Value) -> Value:
     large = abs(wide) > _STIRLING_FROM
     result = b.variable(wide)
     with b.when((~large).any()):
-        most_factors = select(large, 0.0, constant(_STIRLING_FROM, wide))
+        most_factors = select(large, 0.0, constant(_MOST_FACTORS, wide))
         result.set(log_of_pair(*_by_recurrence(wide, most_factors)))
     with b.when(large.any()):
         result.set(select(large, _by_stirling(wide), result.get()))
@@ -48,7 +58,7 @@ def lgamma(x: Value) -> Value:
 
 def _by_recurrence(x: Value, most_factors: Value) -> tuple[Pair, Value]:
     """m and e such that abs(gamma(x)) = m * 2**e, in steps of one from gamma(1 + t)."""
-    b, n = x.b, intrinsic("rint", x)
+    b, n = x.b, nearest_whole(x)
     t, rising = x - n, n > 0
     # Rising, the factors are t + 1, ..., x - 1. Falling, the divisors are -t, 1 - t, ..., -x.
     first = select(rising, t + 1, -t)
@@ -81,11 +91,11 @@ def _reciprocal_gamma(t: Value) -> Pair:
 def _by_stirling(x: Value) -> Value:
     """lgamma for large magnitudes, by Stirling's series and Euler's reflection."""
     size = abs(x)
-    logarithm, inverse = log_as_pair(size), 1 / size
+    logarithm, inverse = log_as_pair(size).normalised(), 1 / size
     leading = (logarithm - 1.0) * size
     series = fma(inverse, polynomial(inverse * inverse, STIRLING), math.log(2 * math.pi) / 2)
     total = leading + fma(logarithm.high, -0.5, series)
-    sine = odd_function(abs(x - intrinsic("rint", x)) * math.pi, SIN)
+    sine = odd_function(abs(x - nearest_whole(x)) * math.pi, SIN)
     reflected = -total - log(size * sine * (1 / math.pi))
     result = Pair.select(x < 0, reflected, total).rounded()
     return select(is_finite(leading.high), result, math.inf)

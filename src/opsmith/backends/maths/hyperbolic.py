@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 
-from opsmith.backends.llvm.values import Value, fma, maximum, minimum, select
+from opsmith.backends.llvm.values import Value, maximum, minimum, select
 from opsmith.backends.maths.coefficients import TANH
 from opsmith.backends.maths.exponential import exp2_near_zero, exp_parts
 from opsmith.backends.maths.floats import Whole, bias, constant, copysign, fraction_bits
+from opsmith.backends.maths.fused import fma
 from opsmith.backends.maths.logarithm import log_of_pair
 from opsmith.backends.maths.pairs import Pair
 from opsmith.backends.maths.polynomial import odd_function

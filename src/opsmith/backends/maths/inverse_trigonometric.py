@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from opsmith.backends.llvm.values import Value, fma, select
+from opsmith.backends.llvm.values import Value, select
 from opsmith.backends.maths.coefficients import ASIN, ATAN, PI
 from opsmith.backends.maths.floats import constant, copysign, sqrt
+from opsmith.backends.maths.fused import fma
 from opsmith.backends.maths.pairs import Pair
 from opsmith.backends.maths.polynomial import odd_tail, polynomial
 
@@ -53,4 +54,5 @@ def _arctangent(x: Value) -> Pair:
 def _turned(quarters: Value, factor: Value, angle: Pair) -> Value:
     """quarters * pi / 2 + factor * angle, where both multipliers are powers of two or zero."""
     start = Pair.constant(PI, quarters).times_exactly(0.5).times_exactly(quarters)
-    return fma(factor, angle.high, start.high) + fma(factor, angle.low, start.low)
+    head = Pair.ordered_sum(start.high, factor * angle.high)
+    return head.plus_small(fma(factor, angle.low, start.low)).rounded()

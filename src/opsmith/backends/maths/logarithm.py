@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from opsmith.backends.llvm.values import Operand, Value, fma, select
+from opsmith.backends.llvm.values import Operand, Value, select
 from opsmith.backends.maths.coefficients import (
     LN2,
+    LN2_SHORT,
     LOG,
     LOG2_E,
     LOG10_2,
     LOG10_E,
     LOG_FINE,
     LOG_PAIR,
-    THIRD,
+    LOG_STEPS,
 )
-from opsmith.backends.maths.floats import copysign, decompose, is_finite
+from opsmith.backends.maths.floats import copysign, decompose, fraction_bits, is_finite
+from opsmith.backends.maths.fused import fma
+from opsmith.backends.maths.lookup import lookup
 from opsmith.backends.maths.pairs import Pair
-from opsmith.backends.maths.polynomial import Table, polynomial
+from opsmith.backends.maths.polynomial import Table, polynomial, quick_polynomial
 
 
 def log(x: Value) -> Value:
@@ -50,25 +53,24 @@ def log_of_pair(x: Pair, exponent: Operand = -0.0) -> Value:
 
 
 def log_as_pair(x: Value) -> Pair:
-    """log(x) with ten more bits than a float holds, for a positive and finite x.
+    """log(x) with ten more bits than a float holds. Its low part is NaN unless that is finite.
 
-    log(m) = 2 * atanh(s), where s = (m - 1) / (m + 1).
+    log(m) = log1p(r) - log(c), where r = m * c - 1, and c is the multiple of 1/32 nearest to
+    1 / m. So few bits in c make r exact. The result is not normalised.
     """
     m, e = decompose(x)
-    f, reciprocal = m - 1, 1 / (m + 1)
-    s = f * reciprocal
-    s_low = fma(-s, f, fma(s, -2.0, f)) * reciprocal
-    square = Pair.product(s, s)
-    z = square.high
-    third, third_low = THIRD[x.dtype]
-    series = Pair.ordered_sum(third, fma(z, polynomial(z, LOG_PAIR), third_low))
-    tail = square * s * series
-    # The slope of atanh, 1 / (1 - z), carries the low part of s.
-    low = fma(s_low, fma(z, z, z), s_low) + tail.low
-    atanh = Pair.ordered_sum(s, tail.high).plus_small(low)
-    octaves = Pair.constant(LN2, x) * e
-    total = Pair.ordered_sum(octaves.high, atanh.high * 2)
-    return total.plus_small(fma(atanh.low, 2.0, octaves.low))
+    shift = 1.5 * 2.0 ** fraction_bits(x) / 32
+    key = 1 / m + shift
+    r = fma(m, key - shift, -1.0)
+    # The high parts of both tables are short enough for an exact product and sum.
+    head, low = (
+        fma(e, octave, lookup(LOG_STEPS[x.dtype][part::2], key))
+        for part, octave in enumerate(LN2_SHORT[x.dtype])
+    )
+    half = r * -0.5
+    quadratic = fma(half, r, r)
+    total = Pair.ordered_sum(head, quadratic).plus_small(low + fma(half, r, r - quadratic))
+    return Pair(total.high, fma(r * r * r, quick_polynomial(r, LOG_PAIR), total.low))
 
 
 def _rebased(f: Value, factor: Table, small: Operand) -> Value:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from opsmith.backends.llvm.values import Operand, Value, fma, select, unify
+from opsmith.backends.llvm.values import Operand, Value, select, unify
 from opsmith.backends.maths import floats
+from opsmith.backends.maths.fused import fma, sum_and_error
 from opsmith.backends.maths.polynomial import Table
 
 
@@ -30,10 +31,7 @@ class Pair:
 
     @staticmethod
     def sum(x: Operand, y: Operand) -> Pair:
-        x, y = unify(x, y)
-        high = x + y
-        taken = high - x
-        return Pair(high, (x - (high - taken)) + (y - taken))
+        return Pair(*sum_and_error(*unify(x, y)))
 
     @staticmethod
     def ordered_sum(large: Operand, small: Operand) -> Pair:

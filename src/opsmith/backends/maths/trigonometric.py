@@ -6,11 +6,12 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from opsmith.backends.llvm.values import Value, as_bits, fma, select
+from opsmith.backends.llvm.values import Value, as_bits, select
 from opsmith.backends.maths.coefficients import INVERSE_PI, PI, SIN, TAN
 from opsmith.backends.maths.floats import Whole, constant, flipped, is_finite, sign_bit
+from opsmith.backends.maths.fused import fma
 from opsmith.backends.maths.pairs import Pair
-from opsmith.backends.maths.polynomial import odd_function, odd_tail
+from opsmith.backends.maths.polynomial import odd_tail, polynomial
 from opsmith.backends.maths.rare import amended_by_call
 from opsmith.ir.dtypes import F32, F64, U64
 
@@ -42,7 +43,10 @@ def tan(x: Value) -> Value:
 
 
 def _sine(r: Pair, parity: Value) -> Value:
-    return flipped(odd_function(r.high, SIN), parity)
+    # Near pi / 2 the cubic term is most of the result, so the cube is rounded only once.
+    square = Pair.product(r.high, r.high)
+    cube = fma(square.high, r.high, square.low * r.high)
+    return flipped(fma(cube, polynomial(square.high, SIN), r.high), parity)
 
 
 def _tangent(r: Pair, parity: Value) -> Value:
