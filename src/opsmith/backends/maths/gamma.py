@@ -91,7 +91,7 @@ def _reciprocal_gamma(t: Value) -> Pair:
 def _by_stirling(x: Value) -> Value:
     """lgamma for large magnitudes, by Stirling's series and Euler's reflection."""
     size = abs(x)
-    logarithm, inverse = log_as_pair(size).normalised(), 1 / size
+    logarithm, inverse = log_as_pair(size), 1 / size
     leading = (logarithm - 1.0) * size
     series = fma(inverse, polynomial(inverse * inverse, STIRLING), math.log(2 * math.pi) / 2)
     total = leading + fma(logarithm.high, -0.5, series)

@@ -48,7 +48,9 @@ def _arcsine(x: Value) -> tuple[Value, Pair]:
 
 
 def _arctangent(x: Value) -> Pair:
-    return Pair(x, odd_tail(x, ATAN))
+    # Annex F fixes the diagonals, where the polynomial can be a rounding error off.
+    high, low, _ = PI[x.dtype]
+    return Pair(x, select(x == 1, high / 4 - 1 + low / 4, odd_tail(x, ATAN)))
 
 
 def _turned(quarters: Value, factor: Value, angle: Pair) -> Value:

@@ -56,7 +56,7 @@ def log_as_pair(x: Value) -> Pair:
     """log(x) with ten more bits than a float holds. Its low part is NaN unless that is finite.
 
     log(m) = log1p(r) - log(c), where r = m * c - 1, and c is the multiple of 1/32 nearest to
-    1 / m. So few bits in c make r exact. The result is not normalised.
+    1 / m. So few bits in c make r exact.
     """
     m, e = decompose(x)
     shift = 1.5 * 2.0 ** fraction_bits(x) / 32
@@ -69,8 +69,9 @@ def log_as_pair(x: Value) -> Pair:
     )
     half = r * -0.5
     quadratic = fma(half, r, r)
-    total = Pair.ordered_sum(head, quadratic).plus_small(low + fma(half, r, r - quadratic))
-    return Pair(total.high, fma(r * r * r, quick_polynomial(r, LOG_PAIR), total.low))
+    leading = Pair.ordered_sum(head, quadratic)
+    total = Pair.ordered_sum(leading.high, fma(r * r * r, quick_polynomial(r, LOG_PAIR), low))
+    return total.plus_small(leading.low + fma(half, r, r - quadratic))
 
 
 def _rebased(f: Value, factor: Table, small: Operand) -> Value:

@@ -16,7 +16,6 @@ from opsmith.backends.maths.floats import (
     is_odd,
     is_whole,
 )
-from opsmith.backends.maths.fused import fma
 from opsmith.backends.maths.logarithm import log_as_pair
 from opsmith.backends.maths.pairs import Pair
 from opsmith.backends.maths.rare import amended
@@ -24,7 +23,7 @@ from opsmith.backends.maths.rare import amended
 
 def power(x: Value, y: Value) -> Value:
     size = abs(x)
-    exponent = _product(log_as_pair(size), y)
+    exponent = log_as_pair(size) * y
     magnitude = _exp(exponent)
     # This fails for a zero x too, and for any infinity or NaN.
     in_range = abs(exponent.high) < (bias(x) + fraction_bits(x) + 1) * math.log(2)
@@ -40,15 +39,8 @@ def power(x: Value, y: Value) -> Value:
 
 
 def cbrt(x: Value) -> Value:
-    logarithm, third = log_as_pair(abs(x)), Pair.constant(THIRD, x)
-    root = _exp(_product(logarithm, third.high).plus_small(logarithm.high * third.low))
+    root = _exp(log_as_pair(abs(x)) * Pair.constant(THIRD, x))
     return select(is_finite(x) & (x != 0), copysign(root, x), x)
-
-
-def _product(x: Pair, y: Value) -> Pair:
-    """x * y, with a small low part even if that of x is not."""
-    high = x.rounded() * y
-    return Pair(high, fma(x.low, y, fma(x.high, y, -high)))
 
 
 def _exp(x: Pair) -> Value:
