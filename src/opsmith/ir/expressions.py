@@ -5,6 +5,8 @@ Build them with `op` or with Python's operators, which fold constants. `==` comp
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from opsmith.ir.dtypes import BOOL, F32, I64, DType
@@ -95,6 +97,11 @@ class Tensor:
     name: str
     dtype: DType
     swapped: bool = False
+    tangled: bool = False
+    """Whether its cells may share bytes with each other and with other tangled tensors."""
+
+    def may_alias(self, other: Tensor) -> bool:
+        return self is other or (self.tangled and other.tangled)
 
 
 @dataclass(frozen=True)
@@ -167,6 +174,18 @@ def equal(x: Expr | Number, y: Expr | Number) -> Expr:
     return op("eq", x, y)
 
 
+def every(conditions: Iterable[Expr]) -> Expr:
+    return functools.reduce(Expr.__and__, conditions, TRUE)
+
+
+def some(conditions: Iterable[Expr]) -> Expr:
+    return functools.reduce(Expr.__or__, conditions, FALSE)
+
+
+def product(factors: Iterable[Expr]) -> Expr:
+    return functools.reduce(Expr.__mul__, factors, ONE)
+
+
 def ceil_div(x: Expr, y: Expr | int) -> Expr:
     """For compiler-made counts, where y is positive and nothing overflows."""
     return (x + y - 1) // y
@@ -182,6 +201,8 @@ def _simpler(name: str, args: tuple[Expr, ...]) -> Expr | None:
             return condition & then
         case "select", (condition, Const(True, DType.bool), otherwise):
             return condition | otherwise
+        case "select", (condition, then, otherwise) if condition in (then, otherwise):
+            return condition | otherwise if condition == then else condition & then
         case "select", (Op("not", (condition,)), then, otherwise):
             return select(condition, otherwise, then)
     return None if args[-1].dtype.is_float else _simpler_integer(name, args)

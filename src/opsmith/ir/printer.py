@@ -10,9 +10,9 @@ from opsmith.ir.expressions import Const, Expr, Load, Op, Tensor, Var
 from opsmith.ir.walk import bodies, cell_of
 
 _SYMBOLS = {
-    **{"add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "//", "mod": "%"},
-    **{"lt": "<", "le": "<=", "eq": "==", "ne": "!="},
-    **{"and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>"},
+    "add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "//", "mod": "%",
+    "lt": "<", "le": "<=", "eq": "==", "ne": "!=",
+    "and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>",
 }
 
 
@@ -108,6 +108,8 @@ class _Printer:
     def _result(self, result: s.Result, values: Iterator[Expr]) -> str:
         if isinstance(result, s.ScalarResult):
             return self.expr(next(values))
-        if isinstance(result, tuple):
-            return f"({', '.join(self._result(part, values) for part in result)})"
+        if isinstance(result, s.ArgumentResult):
+            return f"argument {result.position}"
+        if isinstance(result, s.TupleResult):
+            return f"({', '.join(self._result(part, values) for part in result.items)})"
         return "None" if result is None else self.name(result)

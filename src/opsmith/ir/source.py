@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import linecache
 import unicodedata
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from opsmith.ir.dtypes import DType
+from opsmith.ir.evaluate import Number
 
 
 class Span(NamedTuple):
@@ -45,8 +47,22 @@ class Placeholder(NamedTuple):
 
 Message = tuple[str | Placeholder, ...]
 
+
+def render(message: Message, values: Iterable[Number]) -> str:
+    remaining = iter(values)
+
+    def text(part: str | Placeholder) -> str:
+        if isinstance(part, str):
+            return part
+        value = next(remaining)
+        # NumPy prints a float32 with no more digits than it has.
+        return format(value, part.spec) if part.spec else str(part.dtype.numpy.type(value))
+
+    return "".join(map(text, message))
+
+
 Path = tuple[tuple[str, str | int], ...]
-"""The way from a kernel's function to an object: steps of kind "name", "attr" or "item"."""
+"""The way to an object outside a kernel: a "root" step, then "name", "attr" and "item" steps."""
 
 
 class Failure(NamedTuple):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
 
-from opsmith.ir.expressions import Expr, Tensor, Var
+from opsmith.ir.dtypes import DType
+from opsmith.ir.expressions import Expr, Tensor, Var, maximum
 from opsmith.ir.source import Failure, Span
 
 
@@ -87,6 +88,8 @@ class Schedule(NamedTuple):
     obstacle: str | None = "it was not analysed"
     """Why the iterations must run in order. None if they share nothing but `Reduce`s."""
     vector: bool = False
+    brief: bool = False
+    """Whether it has too few iterations to be worth more analysis or threads."""
     notes: tuple[str, ...] = ()
     """What was done to the loop, for `explain`."""
 
@@ -101,7 +104,20 @@ class For(Stmt):
     body: Body
     spans: tuple[Span, ...]
     """The source loops that this one stands for."""
-    schedule: Schedule = Schedule()
+    schedule: Schedule = Schedule()  # noqa: RUF009 (immutable)
+
+    @property
+    def trips(self) -> Expr:
+        return maximum(self.stop - self.start, 0)
+
+    @property
+    def independent(self) -> bool:
+        return self.schedule.obstacle is None
+
+    def noting(self, note: str, **changes: Any) -> For:
+        """This loop with a changed schedule, and a note that says so."""
+        notes = (*self.schedule.notes, note)
+        return replace(self, schedule=self.schedule._replace(notes=notes, **changes))
 
 
 @dataclass(frozen=True)
@@ -138,6 +154,10 @@ class Parallel(Stmt):
     body: Body
 
 
+GRAIN = Var("grain")
+"""The least work that is worth a thread's while: a run-time setting, in scope everywhere."""
+
+
 @dataclass(frozen=True)
 class Unlock(Stmt):
     """Let other Python threads run, because long work follows."""
@@ -147,9 +167,20 @@ class ScalarResult(NamedTuple):
     """The next of a `Return`'s values, as a Python number if weak and a NumPy scalar if not."""
 
     weak: bool
+    dtype: DType
 
 
-Result: TypeAlias = "Tensor | ScalarResult | tuple[Result, ...] | None"
+class ArgumentResult(NamedTuple):
+    """One of the caller's own arrays."""
+
+    position: int
+
+
+class TupleResult(NamedTuple):
+    items: tuple[Result, ...]
+
+
+Result: TypeAlias = "Tensor | ScalarResult | ArgumentResult | TupleResult | None"
 
 
 @dataclass(frozen=True)
@@ -166,6 +197,8 @@ class Argument:
     address: Var
     shape: tuple[Expr, ...]
     strides: tuple[Expr, ...]
+    order: tuple[int, ...] = ()
+    """Once specialised, the axes from the longest stride to the shortest."""
 
 
 @dataclass(frozen=True)
@@ -178,6 +211,10 @@ class Function:
     arguments: tuple[Argument, ...]
     guards: tuple[Expr, ...]
     body: Body
+
+
+MAX_EXTENT = 1 << 48
+"""No axis is longer, so sums and small multiples of extents cannot overflow."""
 
 
 def contiguous_strides(shape: tuple[Expr, ...], item: Expr) -> tuple[Expr, ...]:

@@ -15,7 +15,7 @@ class InvalidIR(AssertionError):
 
 
 def verify(function: s.Function) -> None:
-    scope: set[object] = {*function.words, *(argument.tensor for argument in function.arguments)}
+    scope: set[object] = {s.GRAIN, *function.words, *(a.tensor for a in function.arguments)}
     for guard in function.guards:
         _expression(guard, scope)
     _body(function.body, scope, set(scope))

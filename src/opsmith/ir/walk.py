@@ -23,9 +23,9 @@ from opsmith.ir.statements import (
     Reduce,
     Result,
     Return,
-    ScalarResult,
     Stmt,
     Store,
+    TupleResult,
 )
 
 S = TypeVar("S", bound=Stmt)
@@ -212,11 +212,11 @@ def stored(body: Iterable[Stmt]) -> set[Tensor]:
 
 def returned(body: Iterable[Stmt]) -> set[Tensor]:
     def tensors(result: Result) -> set[Tensor]:
-        if isinstance(result, tuple) and not isinstance(result, ScalarResult):
-            return set().union(*map(tensors, result))
+        if isinstance(result, TupleResult):
+            return set().union(*map(tensors, result.items))
         return {result} if isinstance(result, Tensor) else set()
 
-    return tensors(tuple(stmt.result for stmt in statements(body) if isinstance(stmt, Return)))
+    return set().union(*(tensors(s.result) for s in statements(body) if isinstance(s, Return)))
 
 
 def exits(body: Iterable[Stmt]) -> set[Label]:

@@ -14,6 +14,10 @@ class KernelError(Exception):
     def __str__(self) -> str:
         return "\n".join(map(str, self.args))
 
+    @property
+    def spans(self) -> tuple[Span, ...]:
+        return self.args[1:]
+
     def at(self, span: Span) -> KernelError:
         """The same error with one more position: its own, or that of a call leading to it."""
         return type(self)(*self.args, span)
@@ -21,6 +25,10 @@ class KernelError(Exception):
 
 class KernelTypeError(KernelError, TypeError):
     """A wrong argument or operand."""
+
+
+class KernelIndexError(KernelError, IndexError):
+    """A subscript that is wrong whatever the arguments hold."""
 
 
 class KernelNameError(KernelError, NameError):

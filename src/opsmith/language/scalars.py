@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 from opsmith.ir.dtypes import BOOL, F32, F64, I8, I64, U64, DType
 from opsmith.ir.evaluate import Number
 from opsmith.ir.expressions import FALSE, TRUE, Const, Expr, cast, const, op, select
+from opsmith.language.elements import ElementType, require_dtype
 from opsmith.language.errors import KernelTypeError
 from opsmith.language.promotion import WEAK_BOOL, WEAK_FLOAT, WEAK_INT, Kind, promote
 
@@ -29,7 +30,9 @@ class Requirement(NamedTuple):
 
 def _operator(apply: Callable[[Real, Real], Scalar], *, reflected: bool = False) -> Any:
     def method(self: Scalar, other: object) -> Any:
-        if not isinstance(other, Scalar | int | float):
+        if isinstance(other, Readable):
+            other = other.read()
+        if not is_number(other):
             return NotImplemented
         return apply(other, self) if reflected else apply(self, other)
 
@@ -85,6 +88,19 @@ class Scalar:
     __eq__ = _operator(lambda x, y: _compare("eq", x, y))
     __ne__ = _operator(lambda x, y: _compare("ne", x, y))
 
+    @property
+    def dtype(self) -> ElementType:
+        return ElementType(self.expr.dtype)
+
+    def astype(self, dtype: object) -> Scalar:
+        return convert(self, Kind(require_dtype(dtype)))
+
+    def item(self) -> Scalar:
+        dtype = self.expr.dtype
+        return convert(
+            self, WEAK_FLOAT if dtype.is_float else WEAK_BOOL if dtype is BOOL else WEAK_INT
+        )
+
     def __neg__(self) -> Scalar:
         return arithmetic("neg", self)
 
@@ -112,7 +128,7 @@ class Scalar:
         return hash(self.value)
 
     def __format__(self, spec: str) -> str:
-        return format(self.value, spec) if spec else repr(self)
+        return format(self.value, spec) if spec else str(self.plain())
 
     def __repr__(self) -> str:
         return str(self.plain()) if isinstance(self.expr, Const) else f"<{self.kind}>"
@@ -122,11 +138,27 @@ class Scalar:
         return self.value if self.weak else self.expr.dtype.numpy.type(self.value)
 
 
+class Readable:
+    """Something that may stand for a number, as a tensor with no axes does."""
+
+    def read(self) -> Scalar:
+        raise NotImplementedError
+
+
+def is_number(x: object) -> TypeGuard[Real]:
+    return isinstance(x, Scalar | int | float)
+
+
+def number(x: object) -> Real:
+    if is_number(x):
+        return x
+    if isinstance(x, Readable):
+        return x.read()
+    raise KernelTypeError(f"a number is needed, not {describe(x)}")
+
+
 def kind_of(*operands: Real) -> Kind:
-    for x in operands:
-        if not isinstance(x, Scalar | int | float):
-            raise KernelTypeError(f"a number is needed, not {describe(x)}")
-    return promote([x.kind if isinstance(x, Scalar) else x for x in operands])
+    return promote([x.kind if isinstance(x, Scalar) else x for x in map(number, operands)])
 
 
 def describe(value: object) -> str:
@@ -137,15 +169,18 @@ def describe(value: object) -> str:
 
 
 def convert(x: Real, kind: Kind) -> Scalar:
-    if isinstance(x, Scalar):
+    if isinstance(x := number(x), Scalar):
         return Scalar(cast(x.expr, kind.dtype), kind.weak, x.requirements)
-    kind_of(x, 0.0)
     return Scalar(const(x, kind.dtype), kind.weak)
 
 
 def scalar(x: Real) -> Scalar:
     """A literal loses its exemption from widening: an integer becomes a weak int64."""
     return convert(x, kind_of(x))
+
+
+def weak(expr: Expr) -> Scalar:
+    return Scalar(expr, weak=True)
 
 
 def truth(x: Real) -> Expr:
@@ -249,7 +284,9 @@ def _bitwise(name: str, *operands: Real) -> Scalar:
 
 
 def _compare(name: str, x: Real, y: Real) -> Scalar:
-    left, right = (operand.expr.dtype if isinstance(operand, Scalar) else None for operand in (x, y))
+    left, right = (
+        operand.expr.dtype if isinstance(operand, Scalar) else None for operand in (x, y)
+    )
     if left is U64 and _may_be_negative(y, right):
         return where(scalar(y) < 0, name == "ne", apply(name, Kind(U64), x, y))
     if right is U64 and _may_be_negative(x, left):
@@ -273,6 +310,7 @@ def subscript(x: object) -> Any:
 
 def integer(x: object, role: str) -> Expr:
     """An int64 expression for something used as an index, an extent or a loop bound."""
+    x = x.read() if isinstance(x, Readable) else x
     if type(x) is int and I64.limits[0] <= x <= I64.limits[1]:
         return Const(x)
     if isinstance(x, Scalar) and x.expr.dtype.is_integer:

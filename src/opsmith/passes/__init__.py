@@ -1,1 +1,1 @@
-"""IR to IR, one pass a file. `pipeline` gives their order."""
+"""Transformations of the IR, one to a file. `pipeline` gives their order."""

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from opsmith.backends.llvm.target import Target
 
 # The modules of `runtime.native` whose `define` adds to the library. Each may use those before it.
-_GENERATORS = ("threads", "memory", "clear")
+_GENERATORS = ("threads", "memory", "clear", "frames", "arguments", "call")
 # Exported functions with this prefix are called once after linking, in order and with the GIL.
 _INITIALISER = "opsmith_initialise_"
 _CACHE_KEY = "the runtime library"
@@ -74,6 +74,7 @@ def _compile() -> bytes:
 def _link(image: bytes) -> _Linked:
     from opsmith.backends.llvm.machine import Library
 
+    threads.get_num_threads()  # A bad setting is reported before anything is linked for good.
     header, _, code = image.partition(b"\n")
     names = header.decode().split()
     linked = Library(code, names, {})

@@ -57,3 +57,12 @@ def named(name: str) -> Target:
     if name not in targets:
         raise ValueError(f"unknown target {name!r}: choose from {', '.join(targets)}")
     return targets[name]
+
+
+def runnable(name: str) -> Target:
+    """The target called `name`, if this processor can run its code."""
+    target = named(name)
+    needed = [feature[1:] for feature in target.features.split(",") if feature.startswith("+")]
+    if target.is_x86 != host().is_x86 or not all(map(host().has, needed)):
+        raise ValueError(f"this processor cannot run code for {name}")
+    return target

@@ -216,6 +216,17 @@ def unify(*operands: Operand) -> list[Value]:
     return [first.b.value(operand, first.dtype).broadcast(lanes) for operand in operands]
 
 
+def concatenate(parts: Sequence[Value]) -> Value:
+    """One vector from several of the same length."""
+    if len(parts) == 1:
+        return parts[0]
+    padded = [*parts, *[parts[-1]] * (len(parts) % 2)]
+    pairs = zip(padded[::2], padded[1::2], strict=True)
+    joined = concatenate([x.shuffle(range(2 * x.lanes), y) for x, y in pairs])
+    lanes = parts[0].lanes * len(parts)
+    return joined if joined.lanes == lanes else joined.shuffle(range(lanes))
+
+
 def select(condition: Value, then: Operand, otherwise: Operand) -> Value:
     """`then` where the condition holds. Two Python numbers give int64, or float64 if floats."""
     if not isinstance(then, Value) and not isinstance(otherwise, Value):

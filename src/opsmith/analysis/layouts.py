@@ -1,0 +1,48 @@
+"""Where cells lie in memory, and how a loop moves through them."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+
+from opsmith.analysis.linear import constant, slope
+from opsmith.ir.expressions import ZERO, Const, Expr, Load, Tensor, Var
+from opsmith.ir.statements import Allocate, For, Function, Let, contiguous_strides
+from opsmith.ir.walk import statements, variables
+
+MAX_INTERLEAVE = 4
+"""Cells up to this many apart are reached by shuffling whole vectors."""
+
+
+class Layouts:
+    def __init__(self, function: Function) -> None:
+        self.shapes = {argument.tensor: argument.shape for argument in function.arguments}
+        self.strides = {argument.tensor: argument.strides for argument in function.arguments}
+        self.orders = {argument.tensor: argument.order for argument in function.arguments}
+        for stmt in statements(function.body):
+            if isinstance(stmt, Allocate):
+                self.add(stmt.tensor, stmt.shape)
+
+    def add(self, tensor: Tensor, shape: tuple[Expr, ...]) -> None:
+        self.shapes[tensor] = shape
+        self.orders[tensor] = tuple(range(len(shape)))
+        self.strides[tensor] = contiguous_strides(shape, Const(tensor.dtype.size))
+
+    def offset(self, cell: Load) -> Expr:
+        """In bytes."""
+        pairs = zip(cell.indices, self.strides[cell.tensor], strict=True)
+        return sum((index * stride for index, stride in pairs), ZERO)
+
+    def step(self, cell: Load, var: Var, varying: Set[Var]) -> int | None:
+        """How many cells further an access is in the next iteration, if that is a constant."""
+        distance = slope(self.offset(cell), var, varying)
+        size = None if distance is None else constant(distance)
+        return None if size is None or size % cell.dtype.size else size // cell.dtype.size
+
+
+def varying_in(loop: For) -> set[Var]:
+    """The variables that may differ between lanes, if the loop's iterations run in step."""
+    varying = {loop.var}
+    for stmt in statements(loop.body):
+        if isinstance(stmt, Let) and (stmt.var.mutable or variables(stmt.value) & varying):
+            varying.add(stmt.var)
+    return varying

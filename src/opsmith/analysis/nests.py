@@ -1,0 +1,69 @@
+"""Loops that hold nothing but each other."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from opsmith.analysis.layouts import Layouts
+from opsmith.analysis.linear import is_invariant, slope, tidied
+from opsmith.ir import walk
+from opsmith.ir.expressions import ZERO, Expr, Load, equal, every
+from opsmith.ir.statements import Body, For, Loop, Stmt, Store
+
+
+def nest_from(loop: For, *, independent: bool = False) -> list[For]:
+    """The loop and those perfectly nested in it whose bounds do not depend on each other."""
+    nest = [loop]
+    while len(body := nest[-1].body) == 1 and isinstance(inner := body[0], For):
+        counters = {each.var for each in nest}
+        rectangular = is_invariant(inner.start, counters) and is_invariant(inner.stop, counters)
+        if not rectangular or (independent and not (loop.independent and inner.independent)):
+            break
+        nest.append(inner)
+    return nest
+
+
+def nested(loops: Sequence[For], body: Body) -> Body:
+    for loop in reversed(loops):
+        body = (replace(loop, body=body),)
+    return body
+
+
+def innermost(stmt: Stmt) -> list[For | Loop]:
+    """The loops, among the statement and those in it, that hold no other."""
+    loops = (each for each in walk.statements([stmt]) if isinstance(each, For | Loop))
+    return [loop for loop in loops if not walk.contains(loop.body, For, Loop)]
+
+
+def innermost_cells(body: Body) -> list[Load]:
+    """The accesses that run most often."""
+    return walk.cells([loop for stmt in body for loop in innermost(stmt)] or body)
+
+
+def continues(outer: For, inner: For, body: Body, layouts: Layouts) -> Expr | None:
+    """When counting `inner` past its end reaches the cells of the next `outer` iteration.
+
+    None if the counters do anything in the body but step through memory.
+    """
+
+    def without_cells(expr: Expr) -> Expr:
+        return walk.rewrite(expr, lambda x: Load(x.tensor, ()) if isinstance(x, Load) else x)
+
+    others = (
+        without_cells(expr)
+        for stmt in walk.statements(body)
+        for expr in ((stmt.value,) if isinstance(stmt, Store) else walk.own_exprs(stmt))
+    )
+    counters = {outer.var, inner.var}
+    if counters & walk.variables(*others):
+        return None
+    local, conditions = walk.defined(body), []
+    for cell in dict.fromkeys(walk.cells(body)):
+        offset = layouts.offset(cell)
+        far, near = (slope(offset, loop.var, local) for loop in (outer, inner))
+        if far is None or near is None or not is_invariant(far + near, local | counters):
+            return None
+        length = inner.stop if inner.start == ZERO else inner.trips
+        conditions.append(equal(tidied(far), tidied(near * length)))
+    return every(dict.fromkeys(conditions))

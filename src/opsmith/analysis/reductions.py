@@ -1,0 +1,77 @@
+"""Recognising `total = total + term` and its kin."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from opsmith.ir.dtypes import BOOL, DType
+from opsmith.ir.expressions import Const, Expr, Op, cast, const, op, select
+from opsmith.ir.walk import nodes
+
+_RING = "add", "mul", "and", "or", "xor"
+_ASSOCIATIVE = *_RING, "min", "max"
+
+
+class Update(NamedTuple):
+    """Combine a term into a total. A float term may be wider than the total."""
+
+    op: str
+    term: Expr
+
+
+def identity(name: str, dtype: DType) -> Const:
+    low, high = (-math.inf, math.inf) if dtype.is_float else dtype.limits
+    neutral = {"add": -0.0, "mul": 1, "and": -1, "or": 0, "xor": 0}
+    return const(neutral.get(name, high if name in ("min", "lesser") else low), dtype)
+
+
+def as_update(total: Expr, value: Expr) -> Update | None:
+    """How `value`, the next value of a variable or cell, updates it, if by a reduction."""
+    match value:
+        case Op("cast", (wide,)) if wide.dtype.bits > total.dtype.bits and total.dtype is not BOOL:
+            if wide.dtype.is_float != total.dtype.is_float:
+                return None
+            update = _update(cast(total, wide.dtype), wide)
+            if update is None or total in nodes(update.term):
+                return None
+            if total.dtype.is_float:
+                return update
+            return Update(update.op, cast(update.term, total.dtype)) if update.op in _RING else None
+    return _update(total, value)
+
+
+def _update(total: Expr, value: Expr) -> Update | None:
+    def is_free(expr: Expr) -> bool:
+        return total not in nodes(expr)
+
+    match value:
+        case Op("sub", (x, y)) if is_free(y):
+            return _extended(total, x, "add", -y)
+        case Op(name, (x, y)) if name in _ASSOCIATIVE and is_free(x) != is_free(y):
+            return _extended(total, y, name, x) if is_free(x) else _extended(total, x, name, y)
+        case Op("select", (condition, x, y)) if is_free(condition):
+            return _conditional(total, condition, x, y)
+        case Op("select", (Op("lt" | "le", (low, high)), x, y)) if {low, high} == {x, y}:
+            term = x if y == total else y
+            # With floats, only `term if term < total else total` passes over NaN consistently.
+            if total in (x, y) and is_free(term) and (y == total or not term.dtype.is_float):
+                return Update("lesser" if x == low else "greater", term)
+    return None
+
+
+def _extended(total: Expr, rest: Expr, name: str, term: Expr) -> Update | None:
+    if rest == total:
+        return Update(name, term)
+    inner = _update(total, rest)
+    return Update(name, op(name, inner.term, term)) if inner and inner.op == name else None
+
+
+def _conditional(total: Expr, condition: Expr, *arms: Expr) -> Update | None:
+    updates = [_update(total, arm) for arm in arms if arm != total]
+    names = {update and update.op for update in updates}
+    if len(names) != 1 or (name := names.pop()) is None:
+        return None
+    terms = iter(update.term for update in updates if update)
+    then, otherwise = (identity(name, x.dtype) if x == total else next(terms) for x in arms)
+    return Update(name, select(condition, then, otherwise))

@@ -1,0 +1,125 @@
+"""Loads and stores of scalars and vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from llvmlite import ir
+
+from opsmith.analysis.layouts import MAX_INTERLEAVE
+from opsmith.backends.conversions import held_as
+from opsmith.backends.llvm.values import Value, concatenate, intrinsic, llvm_type, mangled
+from opsmith.ir.dtypes import BOOL, U8, DType, integer
+from opsmith.ir.expressions import Tensor
+
+SHUFFLED_STEPS = (-1, *range(1, MAX_INTERLEAVE + 1))
+
+
+class Place(NamedTuple):
+    """Some cells: one, or one at each of a vector of offsets, or `lanes` that are `step` apart."""
+
+    tensor: Tensor
+    base: Value
+    offset: Value
+    lanes: int = 1
+    step: int | None = None
+
+    @property
+    def dtype(self) -> DType:
+        return U8 if self.tensor.dtype is BOOL else held_as(self.tensor.dtype)
+
+    def moved(self, cells: int, lanes: int) -> Place:
+        """Adjacent cells that start some way from the first of these."""
+        return self._replace(offset=self.offset + cells * self.dtype.size, lanes=lanes, step=1)
+
+
+def load(place: Place, mask: Value | None, *, unchanging: bool = False) -> Value:
+    value = _load(place, mask, unchanging)
+    return _swapped(value, place.tensor).to(held_as(place.tensor.dtype))
+
+
+def store(place: Place, values: Sequence[Value], mask: Value | None) -> None:
+    """Store one value, or several that go to neighbouring cells."""
+    parts = [_swapped(x.to(place.dtype), place.tensor).broadcast(place.lanes) for x in values]
+    lanes, step, target = place.lanes, place.step, place.base.b.module.target
+    if step == -1:
+        backwards = range(lanes)[::-1]
+        mask = None if mask is None else mask.shuffle(backwards)
+        _store_adjacent(place.moved(1 - lanes, lanes), parts[0].shuffle(backwards), mask)
+    elif lanes == 1 or step == 1:
+        _store_adjacent(place, parts[0], mask)
+    elif step and (len(parts) == step or target.masked_bits <= place.dtype.bits):
+        cells = range(lanes * step)
+        picks = [min(n % step, len(parts) - 1) * lanes + n // step for n in cells]
+        wanted = None if mask is None else mask.shuffle([n // step for n in cells])
+        if len(parts) < step:
+            gaps = place.base.b.vector([n % step < len(parts) for n in cells], BOOL)
+            wanted = gaps if wanted is None else wanted & gaps
+        _store_adjacent(place.moved(0, len(cells)), concatenate(parts).shuffle(picks), wanted)
+    else:
+        for position, part in enumerate(parts):
+            _masked("scatter", _spread(place, position), mask, part)
+
+
+def _load(place: Place, mask: Value | None, unchanging: bool) -> Value:
+    lanes, step = place.lanes, place.step
+    if lanes == 1 or (step == 1 and mask is None):
+        value = place.base.b.load(place.base, place.offset, place.dtype, lanes)
+        if unchanging:
+            value.raw.set_metadata("invariant.load", value.b.module.raw.add_metadata([]))
+        return value
+    if step is None:
+        return _masked("gather", place, mask)
+    if step == 1:
+        return _masked("load", place, mask)
+    # Whole vectors that cover the cells. The last one ends with them, so it reads nothing beyond.
+    cells = [lane * step for lane in range(lanes)]
+    starts = [*range(min(cells), max(cells) + 1 - lanes, lanes), max(cells) + 1 - lanes]
+    parts = []
+    for start in starts:
+        covered = range(start, start + lanes)
+        wanted = None if mask is None else mask.shuffle([n // step for n in covered])
+        if wanted is not None and step > 1:
+            wanted &= wanted.b.vector([n % step == 0 for n in covered], BOOL)
+        parts.append(_load(place.moved(start, lanes), wanted, unchanging))
+    holders = [next(n for n, start in enumerate(starts) if 0 <= c - start < lanes) for c in cells]
+    picks = [n * lanes + cell - starts[n] for n, cell in zip(holders, cells, strict=True)]
+    return concatenate(parts).shuffle(picks)
+
+
+def _store_adjacent(place: Place, value: Value, mask: Value | None) -> None:
+    if mask is None:
+        place.base.b.store(place.base, place.offset, value)
+    else:
+        _masked("store", place, mask, value)
+
+
+def _spread(place: Place, first: int) -> Place:
+    if place.step is None:
+        return place
+    size = place.dtype.size
+    steps = [(first + lane * place.step) * size for lane in range(place.lanes)]
+    return place._replace(offset=place.offset + place.base.b.vector(steps, place.offset.dtype))
+
+
+def _masked(kind: str, place: Place, mask: Value | None, *stored: Value) -> Value:
+    b, lanes = place.base.b, place.lanes
+    scattered = kind in ("gather", "scatter")
+    pointers = b.pointer(place.base, place.offset.broadcast(lanes) if scattered else place.offset)
+    active = (b.value(True, BOOL).broadcast(lanes) if mask is None else mask).raw
+    name = f"llvm.masked.{kind}.{mangled(place.dtype, lanes)}.{f'v{lanes}' if scattered else ''}p0"
+    if stored:
+        b.call_raw(name, ir.VoidType(), stored[0].raw, pointers, active)
+        return stored[0]
+    # Maths functions are slower on zeros than on ones.
+    filler = b.value(place.dtype.is_float, place.dtype).broadcast(lanes)
+    return filler.like(
+        b.call_raw(name, llvm_type(place.dtype, lanes), pointers, active, filler.raw)
+    )
+
+
+def _swapped(value: Value, tensor: Tensor) -> Value:
+    if not tensor.swapped or value.dtype.size == 1:
+        return value
+    return intrinsic("bswap", value.view(integer(value.dtype.bits))).view(value.dtype)

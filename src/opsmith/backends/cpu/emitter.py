@@ -1,0 +1,153 @@
+"""Statements to LLVM. In a vector loop, lanes that branch apart run both ways under masks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+
+from opsmith.backends.cpu.lanes import Lanes
+from opsmith.backends.cpu.routine import Routine
+from opsmith.backends.cpu.totals import Total, reduce_into
+from opsmith.backends.cpu.vectors import VectorLoop
+from opsmith.backends.llvm import builder
+from opsmith.backends.llvm.builder import Variable
+from opsmith.backends.llvm.values import Value, select, trailing_zeros
+from opsmith.ir import statements as s
+from opsmith.ir import walk
+from opsmith.ir.dtypes import BOOL, I64
+from opsmith.ir.evaluate import MATHS
+from opsmith.ir.expressions import Load, Op, Var
+
+
+class Emitter:
+    def __init__(self, routine: Routine, lanes: Lanes, totals: Mapping[Var, Total]) -> None:
+        self._routine, self._lanes, self._totals, self._b = routine, lanes, totals, lanes.b
+        self._ends: dict[s.Label, builder.Label] = {}
+        self._left: dict[s.Label, Variable] = {}
+        """In a vector loop, the lanes that have left each block."""
+
+    def run(self, body: s.Body) -> None:
+        for position, stmt in enumerate(body):
+            if walk.bodies(stmt):
+                self._lanes.release_stores()
+            self._statement(stmt)
+            if self._lanes.count > 1 and (labels := walk.exits([stmt])):
+                if rest := body[position + 1 :]:
+                    self._masked(rest, self._remaining(labels))
+                break
+        self._lanes.release_stores()
+
+    def _statement(self, stmt: s.Stmt) -> None:
+        lanes, b, routine = self._lanes, self._b, self._routine
+        match stmt:
+            case s.Let(var, value):
+                result = lanes.value(value)
+                result = result.broadcast(lanes.count) if var in lanes.varying else result
+                lanes.names[var] = b.variable(result) if var.mutable else result
+            case s.Assign(var, value):
+                new, home = lanes.value(value), self._home(var)
+                home.set(new if lanes.mask is None else select(lanes.mask, new, home.get()))
+            case s.Reduce(var, name, value) if total := self._totals.get(var):
+                reduce_into(total.subtotals, name, total.term(stmt), lanes)
+            case s.Reduce(var, name, value):
+                reduce_into(self._home(var), name, value, lanes)
+            case s.Store(value=value):
+                lanes.store(walk.cell_of(stmt), lanes.value(value))
+            case s.Check():
+                self._check(stmt)
+            case s.If():
+                self._branch(stmt)
+            case s.For(_, start, stop, body, schedule=s.Schedule(vector=True)):
+                loop = VectorLoop(stmt, lanes, lambda *state: Emitter(routine, *state).run(body))
+                loop.emit(lanes.value(start), lanes.value(stop))
+            case s.For(var, start, stop, body):
+                with b.block() as end, b.range(lanes.value(start), lanes.value(stop)) as counter:
+                    lanes.names[var] = counter
+                    self._iterate(body, end)
+            case s.Loop(body):
+                with b.loop() as end:
+                    self._iterate(body, end)
+            case s.Block(label, body):
+                with b.block() as self._ends[label]:
+                    if lanes.count > 1:
+                        self._left[label] = b.variable(b.value(False, BOOL).broadcast(lanes.count))
+                    self.run(body)
+            case s.Exit(label) if lanes.count > 1:
+                self._left[label].set(self._left[label].get() | self._running())
+            case s.Exit(label):
+                self._ends[label].leave()
+            case s.Parallel(body=body):
+                routine.in_parallel(stmt, lanes, lambda *state: Emitter(*state, {}).run(body))
+            case s.Allocate():
+                routine.allocate(stmt, lanes)
+            case s.Unlock():
+                b.run("opsmith_unlock", routine.frame.address)
+            case s.Return():
+                routine.finish(stmt, lanes)
+
+    def _home(self, var: Var) -> Variable:
+        home = self._lanes.names[var]
+        assert isinstance(home, Variable)
+        return home
+
+    def _check(self, check: s.Check) -> None:
+        lanes = self._lanes
+        lanes.release_stores()
+        failing = ~lanes.value(check.condition)
+        failing = failing if lanes.mask is None else failing & lanes.mask
+        with self._b.when(failing.any(), likely=False):
+            lane = trailing_zeros(failing.bitmask()).view(I64)
+            self._routine.fail(check.failure, [lanes.value(x).lane(lane) for x in check.values])
+
+    def _branch(self, branch: s.If) -> None:
+        condition = self._lanes.value(branch.condition)
+        if condition.lanes == 1:
+            with self._b.branch(condition) as arms:
+                for arm, body in zip(arms, walk.bodies(branch), strict=True):
+                    with arm:
+                        self.run(body)
+            return
+        for holds, body in ((condition, branch.then), (~condition, branch.otherwise)):
+            if body:
+                self._masked(body, holds & self._running())
+
+    def _iterate(self, body: s.Body, end: builder.Label) -> None:
+        if self._lanes.count == 1 or not (labels := walk.exits(body)):
+            self.run(body)
+            return
+        end.leave_if(~(remaining := self._remaining(labels)).any())
+        with self._under(remaining):
+            self.run(body)
+
+    def _masked(self, body: s.Body, mask: Value) -> None:
+        guarded = self._b.when(mask.any()) if self._needs_a_lane(body) else nullcontext()
+        with self._under(mask), guarded:
+            self.run(body)
+
+    def _needs_a_lane(self, body: s.Body) -> bool:
+        """Whether running with no lanes would be unsafe, as a scalar load is, or slow."""
+        return walk.contains(body, s.For, s.Loop) or any(
+            (isinstance(node, Op) and node.name in MATHS)
+            or (isinstance(node, Load) and self._is_uniform(node))
+            for node in walk.nodes(*walk.all_exprs(body))
+        )
+
+    def _is_uniform(self, cell: Load) -> bool:
+        return not self._lanes.varying & walk.variables(self._lanes.layouts.offset(cell))
+
+    @contextmanager
+    def _under(self, mask: Value) -> Iterator[None]:
+        self._lanes.release_stores()
+        outer, self._lanes.mask = self._lanes.mask, mask
+        yield
+        self._lanes.mask = outer
+
+    def _running(self) -> Value:
+        mask = self._lanes.mask
+        return self._b.value(True, BOOL).broadcast(self._lanes.count) if mask is None else mask
+
+    def _remaining(self, labels: set[s.Label]) -> Value:
+        mask = self._running()
+        for label in (label for label in self._left if label in labels):
+            mask &= ~self._left[label].get()
+        return mask

@@ -1,0 +1,45 @@
+"""How a compiled kernel and its caller talk.
+
+A kernel is `entry(words, frame)`, and returns a `Status`. It gets outputs from the caller, and
+reports failures, through the runtime library's functions on the frame.
+"""
+
+from __future__ import annotations
+
+import enum
+
+from opsmith.backends.llvm.records import Field, Record
+
+ENTRY = "entry"
+MAX_VALUES = 512
+MAX_OUTPUTS = 128
+
+
+class Status(enum.IntEnum):
+    DONE = 0
+    FAILED = 1
+    DECLINED = 2
+
+
+class Item(enum.IntEnum):
+    """A result is written in prefix order, as pairs of words: one of these and a payload.
+
+    The kinds that hold a number have its dtype in their second byte.
+    """
+
+    NONE = 0
+    TUPLE = 1
+    ARGUMENT = 2
+    OUTPUT = 3
+    WEAK = 4
+    STRONG = 5
+
+
+class Frame(Record):
+    thread_state = Field()  # Nonzero while Python's lock is released.
+    output_count = Field()
+    mutex = Field()
+    failed_chunk = Field()
+    failure = Field()
+    values = Field(MAX_VALUES)  # The result, or the numbers in the failure's message.
+    outputs = Field(MAX_OUTPUTS)

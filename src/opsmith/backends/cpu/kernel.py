@@ -1,0 +1,37 @@
+"""A scheduled function to an LLVM module."""
+
+from __future__ import annotations
+
+from opsmith.analysis.layouts import Layouts
+from opsmith.backends.conversions import held_as
+from opsmith.backends.cpu.emitter import Emitter
+from opsmith.backends.cpu.frame import ENTRY, Status
+from opsmith.backends.cpu.lanes import Lanes
+from opsmith.backends.cpu.routine import Program, Routine, from_word
+from opsmith.backends.llvm.builder import Module
+from opsmith.backends.llvm.records import WORD
+from opsmith.backends.llvm.target import Target
+from opsmith.ir import walk
+from opsmith.ir.dtypes import I64
+from opsmith.ir.source import Failure
+from opsmith.ir.statements import GRAIN, Function
+
+
+def generate(function: Function, target: Target) -> tuple[Module, tuple[Failure, ...]]:
+    """The module, and the failures that it reports by number."""
+    module, body = Module(target), function.body
+    program = Program(Layouts(function), walk.returned(body))
+    with module.function(ENTRY, [I64, I64], I64) as b:
+        words, frame = b.args
+        lanes = Lanes(b, program.layouts, walk.stored(body) | walk.allocated(body), {})
+        for position, word in enumerate(function.words):
+            lanes.names[word] = from_word(b.load(words, position * WORD), held_as(word.dtype))
+        lanes.names |= {a.tensor: lanes.names[a.address] for a in function.arguments}
+        lanes.names[GRAIN] = b.load(b.symbol("opsmith_grain"))
+        for guard in function.guards:
+            with b.when(~lanes.value(guard), likely=False):
+                b.ret(Status.DECLINED)
+        routine = Routine(program, b, frame, 0)
+        with routine.running(body):
+            Emitter(routine, lanes, {}).run(body)
+    return module, tuple(program.failures)

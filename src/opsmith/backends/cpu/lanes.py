@@ -1,0 +1,114 @@
+"""Expressions and stores, for one iteration of a loop or for a vector of them.
+
+A value that is the same in every lane stays a scalar.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from dataclasses import dataclass, field
+
+from opsmith.analysis.layouts import Layouts
+from opsmith.analysis.linear import constant, slope
+from opsmith.backends.arithmetic import floor_divide_by, operate
+from opsmith.backends.conversions import convert, half_bits, held_as
+from opsmith.backends.cpu import access
+from opsmith.backends.cpu.access import SHUFFLED_STEPS, Place
+from opsmith.backends.llvm.builder import Builder, Variable
+from opsmith.backends.llvm.values import Value
+from opsmith.ir import walk
+from opsmith.ir.dtypes import I64
+from opsmith.ir.expressions import Const, Expr, Load, Op, Tensor, Var
+
+
+@dataclass
+class Channels:
+    """Stores to neighbouring cells, held back so that together they fill whole vectors."""
+
+    offset: Expr
+    place: Place
+    values: list[Value]
+
+
+@dataclass
+class Lanes:
+    b: Builder
+    layouts: Layouts
+    written: Set[Tensor]
+    names: dict[Var | Tensor, Value | Variable]
+    """A tensor's value is its address. The vector counter's is that of the first lane."""
+    count: int = 1
+    counter: Var | None = None
+    varying: Set[Var] = frozenset()
+    mask: Value | None = None
+    """The lanes that are running, or None for all."""
+    _held: dict[Tensor, Channels] = field(default_factory=dict)
+
+    def value(self, expr: Expr, *, first_lane: bool = False) -> Value:
+        match expr:
+            case Const(number):
+                bits = half_bits(number, expr.dtype) if expr.dtype.is_half else number
+                return self.b.value(bits, held_as(expr.dtype))
+            case Var():
+                value = self.named(expr)
+                return value if expr is not self.counter or first_lane else value + self._steps()
+            case Load(tensor):
+                self._release_if_read(expr)
+                place = self.place(expr)
+                unchanging = not any(map(tensor.may_alias, self.written))
+                return access.load(
+                    place, self.mask if place.lanes > 1 else None, unchanging=unchanging
+                )
+            case Op("cast", (x,)):
+                return convert(self.value(x), x.dtype, expr.dtype)
+            case Op("floordiv" | "mod" as name, (x, Const(int(divisor)))) if divisor > 0:
+                quotient = floor_divide_by(dividend := self.value(x), divisor)
+                return quotient if name == "floordiv" else dividend - quotient * divisor
+            case Op(name, args):
+                return operate(name, [self.value(arg, first_lane=first_lane) for arg in args])
+        raise AssertionError(expr)
+
+    def named(self, name: Var | Tensor) -> Value:
+        found = self.names[name]
+        return found.get() if isinstance(found, Variable) else found
+
+    def place(self, cell: Load) -> Place:
+        tensor, offset = cell.tensor, self.layouts.offset(cell)
+        base = self.named(tensor)
+        if self.counter is None or not self.varying & walk.variables(offset):
+            return Place(tensor, base, self.value(offset))
+        if (stride := slope(offset, self.counter, self.varying)) is None:
+            return Place(tensor, base, self.value(offset), self.count)
+        first = self.value(offset, first_lane=True)
+        if (step := self.layouts.step(cell, self.counter, self.varying)) in SHUFFLED_STEPS:
+            return Place(tensor, base, first, self.count, step)
+        return Place(tensor, base + first, self._steps() * self.value(stride), self.count)
+
+    def store(self, cell: Load, value: Value) -> None:
+        place, offset = self.place(cell)._replace(lanes=self.count), self.layouts.offset(cell)
+        held = self._held.get(cell.tensor)
+        if held and constant(offset - held.offset) == len(held.values) * cell.dtype.size:
+            held.values.append(value)
+        else:
+            self._release(cell.tensor)
+            held = self._held[cell.tensor] = Channels(offset, place, [value])
+        if len(held.values) >= (place.step or 1):
+            self._release(cell.tensor)
+
+    def release_stores(self) -> None:
+        """Call this before the mask changes, or control branches."""
+        for tensor in list(self._held):
+            self._release(tensor)
+
+    def _release(self, tensor: Tensor) -> None:
+        if held := self._held.pop(tensor, None):
+            access.store(held.place, held.values, self.mask)
+
+    def _release_if_read(self, cell: Load) -> None:
+        if held := self._held.get(cell.tensor):
+            gap = constant(self.layouts.offset(cell) - held.offset)
+            if gap is None or 0 <= gap < len(held.values) * cell.dtype.size:
+                self._release(cell.tensor)
+
+    def _steps(self) -> Value:
+        return self.b.vector(range(self.count), I64)

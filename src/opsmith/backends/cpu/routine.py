@@ -1,0 +1,208 @@
+"""One native function of a kernel: its memory, its ways out, and the chunks it hands to threads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from opsmith.analysis.layouts import Layouts
+from opsmith.backends.cpu.frame import MAX_OUTPUTS, MAX_VALUES, Frame, Item, Status
+from opsmith.backends.cpu.lanes import Lanes
+from opsmith.backends.llvm.builder import Builder, Variable
+from opsmith.backends.llvm.records import WORD
+from opsmith.backends.llvm.values import Operand, Value, maximum, select
+from opsmith.ir import statements as s
+from opsmith.ir import walk
+from opsmith.ir.dtypes import BOOL, F64, I64, U8, DType, integer
+from opsmith.ir.expressions import ZERO, Const, Tensor, Var, product
+from opsmith.ir.source import Failure, Placeholder
+from opsmith.language.errors import KernelError
+
+_STACK_BYTES = 32 << 10
+_ABSURD_BYTES = 2.0**56
+_INLINE_CLEAR_BYTES = 4096
+
+
+@dataclass
+class Program:
+    """What the functions of one kernel share."""
+
+    layouts: Layouts
+    outputs: set[Tensor]
+    slots: dict[Tensor, int] = field(default_factory=dict)
+    failures: dict[Failure, int] = field(default_factory=dict)
+    functions: int = 0
+
+
+def to_word(value: Value) -> Value:
+    """A value's bits, in the low end of an int64."""
+    return (value if value.dtype is BOOL else value.view(_bits_of(value.dtype))).to(I64)
+
+
+def from_word(word: Value, dtype: DType) -> Value:
+    return word.to(U8).to(BOOL) if dtype is BOOL else word.to(_bits_of(dtype)).view(dtype)
+
+
+def _bits_of(dtype: DType) -> DType:
+    return integer(dtype.bits, signed=False)
+
+
+class Routine:
+    def __init__(self, program: Program, b: Builder, frame: Value, chunk: Operand) -> None:
+        self._program, self._b, self._chunk = program, b, chunk
+        self.frame = Frame(frame)
+        self._stack_left = _STACK_BYTES
+        self._buffers: dict[Tensor, tuple[Variable, Variable]] = {}
+
+    @contextmanager
+    def running(self, body: s.Body) -> Iterator[None]:
+        """Enclose the function's code, so that every way out frees its scratch memory."""
+        b = self._b
+        self._status = b.variable(Status.DONE)
+        for stmt in walk.statements(body):
+            if isinstance(stmt, s.Allocate) and stmt.tensor not in self._program.outputs:
+                self._buffers[stmt.tensor] = b.variable(0), b.variable(-1)
+        with b.block() as self._end:
+            yield
+        for address, _ in self._buffers.values():
+            with b.when(address.get() != 0):
+                b.run("opsmith_free", address.get())
+        b.ret(self._status.get())
+
+    def _leave(self, status: Status) -> None:
+        self._status.set(status)
+        self._end.leave()
+
+    def _record(self, words: Sequence[Operand]) -> Value:
+        address = self._b.stack(max(len(words), 1) * WORD)
+        for position, word in enumerate(words):
+            self._b.store(address, position * WORD, word)
+        return address
+
+    # Ways out
+
+    def fail(self, failure: Failure, values: Sequence[Value]) -> None:
+        if len(values) > MAX_VALUES:
+            raise KernelError(f"a message holds at most {MAX_VALUES} numbers", failure.span)
+        number = self._program.failures.setdefault(failure, len(self._program.failures))
+        words = self._record([to_word(value) for value in values])
+        self._b.run("opsmith_fail", self.frame.address, self._chunk, number, words, len(values))
+        self._leave(Status.FAILED)
+
+    def finish(self, stmt: s.Return, lanes: Lanes) -> None:
+        words = list(self._encoded(stmt.result, map(lanes.value, stmt.values)))
+        if len(words) > MAX_VALUES:
+            raise KernelError(f"a kernel returns fewer than {MAX_VALUES // 2} values")
+        for position, word in enumerate(words):
+            self._b.store(self.frame.address_of("values"), position * WORD, word)
+        self._leave(Status.DONE)
+
+    def _encoded(self, result: s.Result, values: Iterator[Value]) -> Iterator[Operand]:
+        match result:
+            case None:
+                yield from (Item.NONE, 0)
+            case Tensor():
+                yield from (Item.OUTPUT, self._program.slots[result])
+            case s.ArgumentResult(position):
+                yield from (Item.ARGUMENT, position)
+            case s.ScalarResult(weak, dtype):
+                yield from (
+                    (Item.WEAK if weak else Item.STRONG) | dtype << 8,
+                    to_word(next(values)),
+                )
+            case s.TupleResult(items):
+                yield from (Item.TUPLE, len(items))
+                for item in items:
+                    yield from self._encoded(item, values)
+
+    # Memory
+
+    def allocate(self, stmt: s.Allocate, lanes: Lanes) -> None:
+        b, tensor = self._b, stmt.tensor
+        shape, size = [lanes.value(x) for x in stmt.shape], product(stmt.shape) * tensor.dtype.size
+        fixed = [int(x.value) for x in stmt.shape if isinstance(x, Const)]
+        known = math.prod(fixed) * tensor.dtype.size if len(fixed) == len(shape) else math.inf
+        if tensor not in self._program.outputs and known <= self._stack_left:
+            self._stack_left -= int(known)
+            address = b.stack(max(int(known), 1), 64)
+        else:
+            address = self._allocated(stmt, shape, lanes.value(size))
+        lanes.names[tensor] = address
+        if stmt.written == tuple((ZERO, extent) for extent in stmt.shape):
+            return
+        if known <= _INLINE_CLEAR_BYTES or not shape:
+            b.call("memset", address, b.value(0, integer(32)), int(known))
+            return
+        box = stmt.written or ((ZERO, ZERO),) * len(shape)
+        axes = [
+            x for n, bounds in zip(shape, box, strict=True) for x in (n, *map(lanes.value, bounds))
+        ]
+        b.run("opsmith_clear_outside", address, tensor.dtype.size, len(shape), self._record(axes))
+
+    def _allocated(self, stmt: s.Allocate, shape: list[Value], size: Value) -> Value:
+        b, tensor = self._b, stmt.tensor
+        address = b.variable(0)
+        # The product of the extents, taken in floats so that it cannot wrap.
+        estimate = math.prod((x.to(F64) for x in shape), start=b.value(tensor.dtype.size, F64))
+        with b.when(~(estimate > _ABSURD_BYTES), likely=True):
+            if tensor in self._program.outputs:
+                slot = self._program.slots.setdefault(tensor, len(self._program.slots))
+                if slot >= MAX_OUTPUTS:
+                    raise KernelError(f"a kernel makes at most {MAX_OUTPUTS} outputs", stmt.span)
+                arguments = slot, tensor.dtype, len(shape), self._record(shape), size
+                address.set(b.call("opsmith_new_output", self.frame.address, *arguments))
+            else:
+                address.set(self._scratch(tensor, size))
+        with b.when(address.get() == 0, likely=False):
+            extents = [part for _ in shape for part in (", ", Placeholder(I64))][1:]
+            text = f"there is no memory for {tensor.name}, a {tensor.dtype} tensor of shape ("
+            self.fail(Failure(MemoryError, (text, *extents, ")"), stmt.span), shape)
+        return address.get()
+
+    def _scratch(self, tensor: Tensor, size: Value) -> Value:
+        """An allocation inside a loop keeps its block for the next iteration."""
+        address, capacity = self._buffers[tensor]
+        with self._b.when(size > capacity.get(), likely=False):
+            self._b.run("opsmith_free", address.get())
+            address.set(self._b.call("opsmith_allocate", maximum(size, 1)))
+            capacity.set(select(address.get() == 0, -1, size))
+        return address.get()
+
+    # Threads
+
+    def in_parallel(
+        self, stmt: s.Parallel, lanes: Lanes, run: Callable[[Routine, Lanes], None]
+    ) -> None:
+        b, program = self._b, self._program
+        shared = {name: lanes.named(name) for name in _needed(stmt.body, lanes)}
+        program.functions += 1
+        name = f"chunk{program.functions}"
+        with b.module.function(name, [I64, I64], I64, exported=False, inline=False) as inner:
+            record, chunk = inner.args
+            names: dict[Var | Tensor, Value | Variable] = {
+                key: from_word(inner.load(record, position * WORD), value.dtype)
+                for position, (key, value) in enumerate(shared.items(), 1)
+            }
+            names[stmt.var] = chunk
+            routine = Routine(program, inner, inner.load(record), chunk)
+            with routine.running(stmt.body):
+                run(routine, Lanes(inner, program.layouts, lanes.written, names))
+        record = self._record([self.frame.address, *map(to_word, shared.values())])
+        count = lanes.value(stmt.count)
+        with b.branch(count == 1) as (alone, together):
+            with alone:
+                b.call(name, record, 0)
+            with together:
+                b.run("opsmith_parallel", b.symbol(name), record, count)
+        with b.when(self.frame.failure >= 0, likely=False):
+            self._leave(Status.FAILED)
+
+
+def _needed(body: s.Body, lanes: Lanes) -> list[Var | Tensor]:
+    tensors = {cell.tensor for cell in walk.cells(body)}
+    strides = (stride for tensor in tensors for stride in lanes.layouts.strides[tensor])
+    used = tensors | walk.variables(*walk.all_exprs(body), *strides)
+    own = walk.defined(body) | walk.allocated(body)
+    return [name for name in lanes.names if name in used and name not in own]

@@ -1,0 +1,88 @@
+"""The running totals of a vector loop's reductions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from opsmith.analysis.reductions import identity
+from opsmith.backends.arithmetic import operate
+from opsmith.backends.cpu.lanes import Lanes
+from opsmith.backends.llvm.builder import Builder, Variable
+from opsmith.backends.llvm.values import Value, intrinsic, select
+from opsmith.ir import walk
+from opsmith.ir.dtypes import F32, F64, DType, integer
+from opsmith.ir.expressions import Expr, Op, Var, cast
+from opsmith.ir.statements import GROUP, For, Loop, Reduce
+
+_FOLDS = 4
+"""Additions that a subtotal may go through after its group: folding vectors, and the tail."""
+_INTEGER_GROUP = 48
+
+
+def reduce_into(total: Variable, name: str, term: Expr, lanes: Lanes) -> None:
+    old = total.get()
+    match term:
+        case Op("mul", (x, y)) if name == "add" and term.dtype is total.dtype and x.dtype.is_float:
+            new = intrinsic("fmuladd", lanes.value(x), lanes.value(y), old)
+        case _:
+            new = operate(name, [old, lanes.value(cast(term, total.dtype))])
+    total.set(new if lanes.mask is None else select(lanes.mask, new, old))
+
+
+class Total:
+    """A vector of subtotals. Narrow ones are cheaper, and are widened after each `group` of steps."""
+
+    def __init__(self, b: Builder, var: Var, loop: For, lanes: int) -> None:
+        found = [s for s in walk.statements(loop.body) if isinstance(s, Reduce) and s.var is var]
+        inner = [s for s in walk.statements(loop.body) if isinstance(s, For | Loop)]
+        self._b, self.op, self._dtype = b, found[0].op, var.dtype
+        self._narrow, self.group = var.dtype, 0
+        if self.op == "add" and var not in walk.assigned(inner):
+            self._narrow, self.group = _narrow_sum(var.dtype, [stmt.value for stmt in found])
+        self.subtotals = self._started(self._narrow, lanes)
+        self._widened: Variable | None = None
+
+    def term(self, stmt: Reduce) -> Expr:
+        return cast(_unwidened(stmt.value), self._narrow) if self.group else stmt.value
+
+    def prepare(self, lanes: int) -> None:
+        """Make room to widen into. Call this before the loop."""
+        self._widened = self._started(self._dtype, lanes) if self.group else None
+
+    def widen(self) -> None:
+        if wide := self._widened:
+            wide.set(wide.get() + self._folded(self.subtotals.get(), wide.lanes).to(wide.dtype))
+            self.subtotals.set(identity(self.op, self._narrow).value)
+
+    def shrink(self, lanes: int) -> None:
+        self.subtotals = self._b.variable(self._folded(self.subtotals.get(), lanes))
+
+    def result(self) -> Value:
+        self.widen()
+        return self._folded((self._widened or self.subtotals).get(), 1)
+
+    def _started(self, dtype: DType, lanes: int) -> Variable:
+        return self._b.variable(
+            self._b.value(identity(self.op, dtype).value, dtype).broadcast(lanes)
+        )
+
+    def _folded(self, vector: Value, lanes: int) -> Value:
+        while vector.lanes > lanes:
+            half = vector.lanes // 2
+            vector = operate(self.op, [vector.shuffle(range(n, n + half)) for n in (0, half)])
+        return vector
+
+
+def _unwidened(term: Expr) -> Expr:
+    is_widening = isinstance(term, Op) and term.name == "cast" and not term.dtype.is_float
+    return term.args[0] if isinstance(term, Op) and is_widening else term
+
+
+def _narrow_sum(dtype: DType, terms: Sequence[Expr]) -> tuple[DType, int]:
+    """A type for subtotals, and how many steps they can take before they must be widened."""
+    if dtype is F64 and all(term.dtype is F32 for term in terms) and len(terms) <= 2:
+        return F32, (GROUP - _FOLDS) // len(terms)
+    source = _unwidened(terms[0]).dtype
+    if len(terms) == 1 and not source.is_float and source.bits * 2 < dtype.bits:
+        return integer(source.bits * 2, signed=source.is_signed), _INTEGER_GROUP
+    return dtype, 0

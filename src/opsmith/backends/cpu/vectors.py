@@ -1,0 +1,144 @@
+"""Running a loop's iterations as the lanes of vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from opsmith.analysis.layouts import varying_in
+from opsmith.analysis.work import own_cost
+from opsmith.backends.arithmetic import operate
+from opsmith.backends.cpu.lanes import Lanes
+from opsmith.backends.cpu.totals import Total
+from opsmith.backends.llvm.builder import Variable
+from opsmith.backends.llvm.values import Value, minimum, select
+from opsmith.ir import walk
+from opsmith.ir.dtypes import BOOL, integer
+from opsmith.ir.expressions import Expr, Op, Var
+from opsmith.ir.statements import For, Let, Loop, Reduce, Store
+
+RunBody = Callable[[Lanes, Mapping[Var, Total]], None]
+
+_MAX_LANES = 64
+_LIGHT, _HEAVY = 48, 128
+_WORTH_ALIGNING = 8
+
+
+class VectorLoop:
+    """Several registers of lanes at a time, then one under a mask, or scalars where none can be."""
+
+    def __init__(self, loop: For, outer: Lanes, run: RunBody) -> None:
+        self._loop, self._outer, self._run, self._b = loop, outer, run, outer.b
+        self._varying = varying_in(loop)
+        target = self._b.module.target
+        cells = [cell for cell in walk.cells(loop.body) if self._varying & walk.variables(cell)]
+        self._masks = all(cell.dtype.bits >= target.masked_bits for cell in cells)
+        bits = max([cell.dtype.computed.bits for cell in cells] + [_widest(loop) // 2, 8])
+        self._lanes = target.vector_bits // bits
+        local = walk.defined(loop.body)
+        reduces = (stmt for stmt in walk.statements(loop.body) if isinstance(stmt, Reduce))
+        outer_totals = dict.fromkeys(stmt.var for stmt in reduces if stmt.var not in local)
+        self._stride = min(self._lanes * self._registers(len(outer_totals)), _MAX_LANES)
+        self._totals = {var: Total(self._b, var, loop, self._stride) for var in outer_totals}
+
+    def emit(self, start: Value, stop: Value) -> None:
+        b = self._b
+        self._index, self._stop = b.variable(start), select(stop < start, start, stop)
+        for total in self._totals.values():
+            total.prepare(self._lanes)
+        if self._masks and not self._totals:
+            self._map(start)
+            return
+        self._main()
+        for total in self._totals.values():
+            total.shrink(self._lanes)
+        if self._masks:
+            with b.loop() as tail:
+                tail.leave_if(self._left() <= 0)
+                self._masked(minimum(self._left(), self._lanes))
+        elif self._stride > self._lanes:
+            self._whole(self._lanes)
+        for var, total in self._totals.items():
+            home = self._outer.names[var]
+            assert isinstance(home, Variable)
+            home.set(operate(total.op, [home.get(), total.result()]))
+        if not self._masks:
+            with b.range(self._index.get(), self._stop) as index:
+                self._run(
+                    replace(self._outer, names=self._outer.names | {self._loop.var: index}), {}
+                )
+
+    def _registers(self, totals: int) -> int:
+        """Independent chains of operations hide each other's latency."""
+        cost = sum(map(own_cost, walk.statements(self._loop.body)))
+        chained = totals or walk.contains(self._loop.body, For, Loop)
+        return 1 if cost > _HEAVY else 4 if chained and cost <= _LIGHT and totals <= 3 else 2
+
+    def _map(self, start: Value) -> None:
+        """The masked step also serves before the main loop, to align a store."""
+        b = self._b
+        head = b.variable(self._misalignment(start))
+        with b.loop() as rounds:
+            with b.when(head.get() == 0):
+                self._whole(self._stride)
+            rounds.leave_if(self._left() <= 0)
+            self._masked(select(head.get() == 0, minimum(self._left(), self._lanes), head.get()))
+            head.set(0)
+
+    def _misalignment(self, start: Value) -> Value:
+        lanes = self._at(start, self._lanes, None)
+        local = walk.defined(self._loop.body)
+        for stmt in self._loop.body:
+            if isinstance(stmt, Store) and not local & walk.variables(*stmt.indices):
+                place = lanes.place(walk.cell_of(stmt))
+                if place.step == 1:
+                    size = place.dtype.size
+                    gap = (-(place.base + place.offset) & self._lanes * size - 1) / size
+                    return select(self._left() >= _WORTH_ALIGNING * self._stride, gap, 0)
+        return self._b.value(0)
+
+    def _main(self) -> None:
+        groups = [total.group for total in self._totals.values() if total.group]
+        if not groups:
+            self._whole(self._stride)
+            return
+        with self._b.loop() as rounds:
+            stop, length = self._stop, min(groups) * self._stride
+            self._stop = self._index.get() + minimum(self._left(), length)
+            self._whole(self._stride)
+            self._stop = stop
+            rounds.leave_if(self._left() < self._stride)
+            for total in self._totals.values():
+                total.widen()
+
+    def _whole(self, lanes: int) -> None:
+        with self._b.loop() as loop:
+            loop.leave_if(self._left() < lanes)
+            self._run(self._at(index := self._index.get(), lanes, None), self._totals)
+            self._index.set(index + lanes)
+
+    def _masked(self, count: Value) -> None:
+        narrow = integer(max(min(self._b.module.target.vector_bits // self._lanes, 32), 8))
+        mask = self._b.vector(range(self._lanes), narrow) < count.to(narrow)
+        self._run(self._at(index := self._index.get(), self._lanes, mask), self._totals)
+        self._index.set(index + count)
+
+    def _left(self) -> Value:
+        return self._stop - self._index.get()
+
+    def _at(self, index: Value, lanes: int, mask: Value | None) -> Lanes:
+        outer, var = self._outer, self._loop.var
+        names = outer.names | {var: index}
+        return Lanes(outer.b, outer.layouts, outer.written, names, lanes, var, self._varying, mask)
+
+
+def _widest(loop: For) -> int:
+    """The bits of the widest value that differs between lanes, apart from subscripts."""
+    varying = varying_in(loop)
+
+    def bits(expr: Expr) -> int:
+        own = expr.dtype.bits if expr.dtype is not BOOL and varying & walk.variables(expr) else 0
+        return max([own, *map(bits, expr.args)]) if isinstance(expr, Op) else own
+
+    values = (s.value for s in walk.statements(loop.body) if isinstance(s, Let | Store | Reduce))
+    return max(map(bits, values), default=32)

@@ -1,0 +1,1 @@
+"""Kernels as Python objects: specialising, caching and calling them."""

@@ -1,0 +1,138 @@
+"""What callers pass, in the forms that the native call path knows."""
+
+from __future__ import annotations
+
+import ctypes
+import enum
+import struct
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from opsmith.ir.dtypes import I64, U64, DType
+from opsmith.ir.statements import MAX_EXTENT
+from opsmith.language.elements import ElementType, dtype_named_by
+from opsmith.language.promotion import Kind
+from opsmith.language.signature import (
+    ArgumentType,
+    ArrayType,
+    Signature,
+    Static,
+    TupleType,
+    array_type,
+)
+from opsmith.runtime import dispatch
+from opsmith.runtime.dispatch import Tag
+
+_ELEMENT_TYPES = {dtype: ElementType(dtype) for dtype in DType}
+
+
+class Adapter:
+    """Converts one call's arguments, and gives its results the caller's kind of array."""
+
+    def __init__(self) -> None:
+        self._originals: dict[int, Any] = {}
+        self._wrap: Callable[[Any], Any] | None = None
+
+    def argument(self, name: str, value: Any, constant: bool) -> Any:
+        match value:
+            case np.ndarray():
+                return self._array(name, value)
+            case bool() | None:
+                return value
+            case np.generic() if not isinstance(value, str):
+                return _numpy_scalar(name, value, constant)
+            case int():
+                return _integer(name, int(value))
+            case float():
+                return float(value)
+            case str():
+                return sys.intern(str.__str__(value))
+            case tuple() | list() if constant or isinstance(value, tuple) or _holds_arrays(value):
+                return tuple(
+                    self.argument(f"{name}[{n}]", x, constant) for n, x in enumerate(value)
+                )
+            case np.dtype() if dtype := dtype_named_by(value):
+                return value if value is np.dtype(value.type) else _ELEMENT_TYPES[dtype]
+            case _ if callable(value) or isinstance(value, enum.Enum):
+                return value
+            case list() | range() | memoryview() | bytearray():
+                return self._array(name, value)
+            case _ if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
+                return self._array(name, value)
+        raise TypeError(
+            f"{name} is a {type(value).__name__}: a kernel takes arrays, numbers, strings, dtypes, "
+            "functions, None and tuples of those"
+        )
+
+    def result(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(self.result, value))
+        if not isinstance(value, np.ndarray):
+            return value
+        if id(value) in self._originals:
+            return self._originals[id(value)]
+        return self._wrap(value) if self._wrap else value
+
+    def _array(self, name: str, value: Any) -> np.ndarray[Any, Any]:
+        if type(value).__module__.startswith("numpy.ma"):
+            raise TypeError(
+                f"{name} is a masked array, whose mask a kernel would ignore: fill it first"
+            )
+        array = np.asarray(value)
+        dispatch.register(array_type(array, name).dtype)
+        if max(array.shape, default=0) > MAX_EXTENT:
+            raise ValueError(f"{name} has an axis longer than the limit of {MAX_EXTENT}")
+        if not isinstance(value, np.ndarray):
+            self._wrap = self._wrap or getattr(value, "__array_wrap__", None)
+            if isinstance(value, list) or (array.base is None and np.asarray(value) is not array):
+                array.flags.writeable = False  # A write to a copy would be lost.
+        self._originals[id(array)] = value
+        return array
+
+
+def _holds_arrays(items: Sequence[Any]) -> bool:
+    return any(getattr(item, "ndim", 0) or isinstance(item, np.ndarray) for item in items)
+
+
+def _numpy_scalar(name: str, value: np.generic, constant: bool) -> Any:
+    dispatch.register(array_type(np.asarray(value), name).dtype)
+    return value.item() if constant else value.dtype.type(value)
+
+
+def _integer(name: str, value: int) -> Any:
+    if not I64.limits[0] <= value <= U64.limits[1]:
+        raise OverflowError(f"{name} does not fit in 64 bits: pass it as a float")
+    return value if value <= I64.limits[1] else np.uint64(value)
+
+
+def signature_of(key: Sequence[int]) -> Signature:
+    """Decode the key of a call whose arguments are still alive."""
+    words = iter(key)
+
+    def decoded(word: int) -> ArgumentType:
+        match Tag(word & 0xFF):
+            case Tag.ARRAY:
+                return ArrayType(DType(word >> 8 & 0xFF), word >> 16 & 0xFF, bool(word >> 24))
+            case Tag.WEAK | Tag.STRONG as tag:
+                return Kind(DType(word >> 8), tag is Tag.WEAK)
+            case Tag.TUPLE:
+                return TupleType(tuple(decoded(next(words)) for _ in range(word >> 8)))
+            case Tag.OBJECT:
+                return Static(ctypes.cast(next(words), ctypes.py_object).value)
+            case Tag.INTEGER:
+                return Static(next(words))
+        return Static(struct.unpack("d", struct.pack("q", next(words)))[0])
+
+    return tuple(map(decoded, words))
+
+
+def leaves(signature: Signature, arguments: Sequence[Any]) -> Iterator[Any]:
+    """The arrays and the numbers that are not compiled in."""
+    for kind, argument in zip(signature, arguments, strict=True):
+        if isinstance(kind, TupleType):
+            yield from leaves(kind.items, argument)
+        elif not isinstance(kind, Static):
+            yield argument

@@ -1,0 +1,51 @@
+"""The whole compiler, from a call to machine code. It is imported only when the cache misses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from opsmith.backends.cpu.kernel import generate
+from opsmith.backends.llvm import machine
+from opsmith.backends.llvm.target import Target
+from opsmith.ir import walk
+from opsmith.ir.dtypes import I64
+from opsmith.ir.statements import Function
+from opsmith.jit.variants import Compiled
+from opsmith.language.captures import Captures
+from opsmith.language.errors import KernelError
+from opsmith.language.frontend import Translated, translate
+from opsmith.language.signature import Signature
+from opsmith.passes.pipeline import optimise
+
+
+class Scheduled(NamedTuple):
+    source: Translated
+    function: Function
+    captures: Captures
+
+    def compiled(self, target: Target) -> Compiled:
+        module, failures = generate(self.function, target)
+        outputs = frozenset(tensor.dtype for tensor in walk.returned(self.function.body))
+        code = machine.object_code(module)
+        return Compiled(code, failures, self.captures.fingerprints, self.source.arrays, outputs)
+
+    def assembly(self, target: Target) -> str:
+        return machine.assembly(generate(self.function, target)[0])
+
+
+def schedule(
+    captures: Captures,
+    names: Sequence[str],
+    signature: Signature,
+    words_with: Callable[[tuple[Any, ...]], Sequence[int]],
+) -> Scheduled:
+    """`words_with` gives the words of the call, once it is known which arrays are captured."""
+    try:
+        source = translate(captures, names, signature)
+        values = words_with(tuple(captures[path] for path in source.arrays))
+        pairs = zip(source.function.words, values, strict=True)
+        words = {word: value for word, value in pairs if word.dtype is I64}
+        return Scheduled(source, optimise(source.function, words), captures)
+    except RecursionError:
+        raise KernelError("the kernel is nested too deeply: split it into smaller ones") from None

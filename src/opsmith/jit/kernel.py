@@ -1,0 +1,200 @@
+"""The object that `@opsmith.kernel` makes."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from opsmith.jit.arguments import Adapter, leaves, signature_of
+from opsmith.jit.variants import Compiled, Variant
+from opsmith.language import Constant, source
+from opsmith.language.captures import Captures, KernelFunction, fingerprint
+from opsmith.language.errors import KernelError
+from opsmith.language.signature import Signature, array_type, statics
+from opsmith.runtime import cache, dispatch
+from opsmith.runtime.dispatch import MAX_KEY_WORDS, MAX_PARAMETERS, NO_DEFAULT, Parameter
+
+if TYPE_CHECKING:
+    from opsmith.jit.compiler import Scheduled
+    from opsmith.jit.explain import Explanation
+
+_MAX_VARIANTS = 512
+
+# LLVM and isl each compile for one thread at a time.
+_lock = threading.RLock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
+
+
+class _Call(NamedTuple):
+    arguments: tuple[Any, ...]
+    adapter: Adapter
+
+
+class Kernel(dispatch.Dispatcher, KernelFunction):
+    """A Python function that runs as machine code, compiled for each kind of arguments it meets."""
+
+    def __init__(self, function: Callable[..., Any], *, target: str = "host") -> None:
+        function = function.function if isinstance(function, Kernel) else function
+        if not isinstance(function, FunctionType):
+            raise TypeError(f"a kernel is made from a Python function, not {function!r}")
+        functools.update_wrapper(self, function)
+        source.remember(function)
+        self.function, self._target = function, target
+        self._signature = inspect.signature(function, follow_wrapped=False)
+        self._names = _parameters(self._signature)
+        kinds = [each.kind for each in self._signature.parameters.values()]
+        p = inspect.Parameter
+        positional = -1 if p.VAR_POSITIONAL in kinds else len(kinds) - kinds.count(p.KEYWORD_ONLY)
+        self._parameters = dispatch.parameter_table(
+            self._names, kinds.count(p.POSITIONAL_ONLY), positional
+        )
+        self._variants: tuple[tuple[bytes, Variant], ...] = ()
+        self._installed: dict[tuple[Compiled, bytes], tuple[bytes, Variant]] = {}
+        self._compiled: dict[str, list[Compiled]] = {}
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            arguments, adapter = self._bind(args, kwargs)
+            result = dispatch.invoke(self._parameters, arguments, self._variants, True)
+            candidates = self._candidates(arguments)
+            while result is NotImplemented:
+                with _lock:
+                    variant = next(candidates)
+                result = dispatch.invoke(self._parameters, arguments, (variant,), False)
+            return adapter.result(result)
+        except KernelError as error:
+            raise error.with_traceback(None) from None
+
+    def interpret(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the source in Python, by the same rules, so that `print` and `pdb` work."""
+        from opsmith.language.interpreter import interpret
+
+        try:
+            arguments, adapter = self._bind(args, kwargs)
+            signature = signature_of(self._describe(arguments)[0])
+            names, values = [p.name for p in self._names], list(leaves(signature, arguments))
+            return adapter.result(interpret(self._captures(signature), names, signature, values))
+        except KernelError as error:
+            raise error.with_traceback(None) from None
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """For each loop, whether it is vectorised and threaded for such arguments, or why not."""
+        from opsmith.jit.explain import explain
+
+        try:
+            with _lock:
+                return explain(self._schedule(self._bind(args, kwargs).arguments))
+        except KernelError as error:
+            raise error.with_traceback(None) from None
+
+    def assembly(self, /, *args: Any, target: str = "host", **kwargs: Any) -> str:
+        """The machine code for such arguments: for "host", "x86-64", "avx2", "avx512" or "aarch64"."""
+        from opsmith.backends.llvm.target import named
+
+        try:
+            with _lock:
+                return self._schedule(self._bind(args, kwargs).arguments).assembly(named(target))
+        except KernelError as error:
+            raise error.with_traceback(None) from None
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.function.__qualname__}>"
+
+    def __reduce__(self) -> str:
+        """Pickle and copy by name, as a function is."""
+        return self.function.__qualname__
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call:
+        values: Sequence[Any] = args
+        if kwargs or not len(args) == len(self._names) == self.function.__code__.co_argcount:
+            try:
+                bound = self._signature.bind(*args, **kwargs)
+            except TypeError as error:
+                raise TypeError(f"{self.function.__name__}(): {error}") from None
+            bound.apply_defaults()
+            values = list(bound.arguments.values())
+        adapter = Adapter()
+        pairs = zip(self._names, values, strict=True)
+        return _Call(tuple(adapter.argument(p.name, x, p.constant) for p, x in pairs), adapter)
+
+    def _describe(self, arguments: tuple[Any, ...], arrays: tuple[Any, ...] = ()) -> Any:
+        for array in arrays:
+            dispatch.register(array_type(array, "a captured array").dtype)
+        if found := dispatch.describe(self._parameters, arguments, arrays):
+            return found
+        raise ValueError(
+            f"{self.function.__name__}() was given too many values: the limit is about "
+            f"{MAX_KEY_WORDS // 2}, so pass long tuples as arrays"
+        )
+
+    def _captures(self, signature: Signature) -> Captures:
+        return Captures([self.function, *statics(signature)])
+
+    def _schedule(self, arguments: tuple[Any, ...]) -> Scheduled:
+        from opsmith.jit.compiler import schedule
+
+        signature, names = signature_of(self._describe(arguments)[0]), [p.name for p in self._names]
+        captures = self._captures(signature)
+        return schedule(captures, names, signature, lambda x: self._describe(arguments, x)[1])
+
+    def _candidates(self, arguments: tuple[Any, ...]) -> Iterator[tuple[bytes, Variant]]:
+        """Variants whose guards may accept the call: known ones, and at last a new one."""
+        from opsmith.backends.llvm.target import runnable
+
+        signature = signature_of(self._describe(arguments)[0])
+        roots = self.function.__code__, *statics(signature)
+        name = repr((self._target, signature, *map(fingerprint, roots)))
+        if name not in self._compiled:
+            self._compiled[name] = [Compiled.loads(data) for data in cache.load(name)]
+        known = self._compiled[name]
+        for compiled in known:
+            if (captures := self._captures(signature)).match(compiled.fingerprints):
+                yield self._install(compiled, captures, arguments)
+        scheduled = self._schedule(arguments)
+        compiled = scheduled.compiled(runnable(self._target))
+        cache.store(name, compiled.dumps())
+        self._compiled[name] = [compiled, *known][: cache.MAX_ENTRIES_PER_KEY]
+        yield self._install(compiled, scheduled.captures, arguments)
+        raise RuntimeError("the kernel's arguments changed while it was being compiled")
+
+    def _install(
+        self, compiled: Compiled, captures: Captures, arguments: tuple[Any, ...]
+    ) -> tuple[bytes, Variant]:
+        passed = self._describe(arguments)[0]
+        key = self._describe(arguments, tuple(captures[path] for path in compiled.arrays))[0]
+        variant = Variant(compiled, captures, passed, key)
+        self._installed.pop(name := (compiled, key.tobytes()), None)
+        self._installed[name] = pair = variant.record, variant
+        for table in (self._installed, self._compiled):
+            if len(table) > _MAX_VARIANTS:
+                del table[next(iter(table))]  # type: ignore[arg-type]
+        self._variants = tuple(reversed(self._installed.values()))
+        self.go_native()
+        return pair
+
+
+def _parameters(signature: inspect.Signature) -> list[Parameter]:
+    found = signature.parameters.values()
+    if len(found) > MAX_PARAMETERS or any(p.kind is p.VAR_KEYWORD for p in found):
+        raise TypeError(f"a kernel has at most {MAX_PARAMETERS} parameters, and no **kwargs")
+    return [
+        Parameter(
+            sys.intern(p.name),
+            NO_DEFAULT if p.default is p.empty else p.default,
+            p.annotation is Constant or str(p.annotation).rpartition(".")[2] == "Constant",
+        )
+        for p in found
+    ]
+
+
+def kernel(function: Callable[..., Any]) -> Kernel:
+    """Compile a function of plain loops over tensors. It gives the result those loops would."""
+    return Kernel(function)

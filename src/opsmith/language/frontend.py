@@ -1,0 +1,122 @@
+"""A Python function and a signature to typed IR."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opsmith.ir.expressions import Const, Tensor, Var, op
+from opsmith.ir.source import Failure, Path, Span
+from opsmith.ir.statements import Argument, Check, Function
+from opsmith.ir.walk import stored
+from opsmith.language import syntax
+from opsmith.language.captures import Captures, Helper, Outside
+from opsmith.language.code import Code
+from opsmith.language.errors import KernelError
+from opsmith.language.junctions import Values
+from opsmith.language.promotion import Kind
+from opsmith.language.scalars import Scalar
+from opsmith.language.scope import NeedsFlag, Scope, Translation
+from opsmith.language.signature import ArgumentType, ArrayType, Signature, TupleType, array_type
+from opsmith.language.source import Definition, definition
+from opsmith.language.statements import Translator
+from opsmith.language.syntax import Place
+from opsmith.language.views import View
+
+ROOT: Path = (("root", 0),)
+
+
+class Translated(NamedTuple):
+    function: Function
+    arrays: tuple[Path, ...]
+    """The captured arrays, which follow the passed ones among the function's arguments."""
+    loops: tuple[Span, ...]
+    merges: dict[Place, Values]
+
+
+def translate(
+    captures: Captures, names: Sequence[str], signature: Signature, *, interpreting: bool = False
+) -> Translated:
+    """The first root of `captures` is the function; the others are the signature's statics."""
+    flagged: set[tuple[Definition, str]] = set()
+    while True:
+        try:
+            return _Attempt(captures, interpreting, flagged).run(names, signature)
+        except NeedsFlag as needed:
+            flagged.add(needed.args)
+        except RecursionError:
+            raise KernelError("the kernel is nested too deeply: split long expressions") from None
+
+
+def argument_values(
+    names: Sequence[str],
+    signature: Signature,
+    outside: Outside,
+    leaf: Callable[[str, ArrayType | Kind], Any],
+) -> Values:
+    """What the parameters hold, given what `leaf` makes of each array and number in turn."""
+    roots = iter(range(1, 1 << 32))
+
+    def value(name: str, kind: ArgumentType) -> Any:
+        if isinstance(kind, TupleType):
+            return tuple(value(f"{name}[{n}]", item) for n, item in enumerate(kind.items))
+        if isinstance(kind, ArrayType | Kind):
+            return leaf(name, kind)
+        return outside[(("root", next(roots)),)]
+
+    return {name: value(name, kind) for name, kind in zip(names, signature, strict=True)}
+
+
+class _Attempt:
+    def __init__(
+        self, captures: Captures, interpreting: bool, flagged: set[tuple[Definition, str]]
+    ) -> None:
+        self._outside = Outside(captures, self._captured_array)
+        self._helper = Helper(self._outside[ROOT])
+        self._tree = definition(self._helper.function)
+        self._span = syntax.span(self._helper.function.__code__.co_filename, self._tree)
+        self._translation = Translation(Code(self._span), interpreting, flagged)
+        self._words: list[Var] = []
+        self._arguments: list[Argument] = []
+        self._writable: dict[Tensor, Var] = {}
+        self._captured: dict[Path, View] = {}
+
+    def run(self, names: Sequence[str], signature: Signature) -> Translated:
+        translation = self._translation
+        arguments = argument_values(names, signature, self._outside, self._leaf)
+        local = {*names, *syntax.bound_names(*syntax.body_of(self._tree))}
+        with translation.code.nested() as body:
+            Translator(Scope(translation, self._helper, self._tree, local)).run_function(arguments)
+        written = stored(body)
+        checks = [self._require_writable(tensor) for tensor in self._writable if tensor in written]
+        name = self._helper.function.__name__
+        function = Function(name, tuple(self._words), tuple(self._arguments), (), (*checks, *body))
+        loops = tuple(translation.loops)
+        return Translated(function, tuple(self._captured), loops, translation.merges)
+
+    def _leaf(self, name: str, kind: ArrayType | Kind) -> Any:
+        """The words are in the order in which the dispatcher writes them."""
+        if isinstance(kind, Kind):
+            self._words.append(word := Var(name, kind.dtype))
+            return Scalar(word, kind.weak)
+        tensor = Tensor(name, kind.dtype, kind.swapped)
+        address, self._writable[tensor] = Var(f"{name}.address"), Var(f"{name}.writable")
+        shape = tuple(Var(f"{name}.shape{axis}") for axis in range(kind.rank))
+        strides = tuple(Var(f"{name}.stride{axis}") for axis in range(kind.rank))
+        self._words += [address, self._writable[tensor], *shape, *strides]
+        self._arguments.append(Argument(tensor, address, shape, strides))
+        self._translation.tensors.append(tensor)
+        return View.of(self._translation.code, tensor, shape)
+
+    def _captured_array(self, path: Path, array: np.ndarray[Any, Any]) -> View:
+        if path not in self._captured:
+            name = next((str(key) for step, key in path[::-1] if step != "item"), "array")
+            self._captured[path] = self._leaf(name, array_type(array, name))
+        return self._captured[path]
+
+    def _require_writable(self, tensor: Tensor) -> Check:
+        message = (f"{tensor.name} is read-only, and the kernel writes to it",)
+        failure = Failure(ValueError, message, self._span)
+        return Check(op("ne", self._writable[tensor], Const(0)), failure)

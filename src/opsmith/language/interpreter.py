@@ -1,0 +1,237 @@
+"""Running a kernel's own source in Python, on numbers and tensors that obey a kernel's rules."""
+
+from __future__ import annotations
+
+import builtins
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from opsmith.ir.expressions import Const, Expr, Load, Tensor, cast, const
+from opsmith.ir.source import Path, render
+from opsmith.language import operations
+from opsmith.language.captures import Captured, Captures, Helper, Outside, original, path_of
+from opsmith.language.code import as_local
+from opsmith.language.frontend import ROOT, argument_values, translate
+from opsmith.language.loops import Space, iterable, unrolled
+from opsmith.language.messages import Text
+from opsmith.language.promotion import Kind
+from opsmith.language.rewriter import RUN, rewritten
+from opsmith.language.scalars import Scalar, subscript, weak
+from opsmith.language.signature import ArrayType, Signature, array_type
+from opsmith.language.source import definition
+from opsmith.language.syntax import Place, Position
+from opsmith.language.views import NewTensor, View
+
+Array = np.ndarray[Any, Any]
+
+
+def interpret(
+    captures: Captures, names: Sequence[str], signature: Signature, leaves: Sequence[Any]
+) -> Any:
+    """`leaves` are the arrays and numbers among the arguments, in order."""
+    translated = translate(captures, names, signature, interpreting=True)
+    run = _Interpreter(captures, translated.merges)
+    remaining = iter(leaves)
+
+    def leaf(name: str, kind: ArrayType | Kind) -> Any:
+        value = next(remaining)
+        if isinstance(kind, ArrayType):
+            return run.memory.view(name, value)
+        return Scalar(
+            const(float(value) if kind.dtype.is_float else int(value), kind.dtype), kind.weak
+        )
+
+    arguments = argument_values(names, signature, run.outside, leaf)
+    function = run.function(run.outside[ROOT])
+    code = function.__code__
+    positional = [arguments.pop(name) for name in code.co_varnames[: code.co_argcount]]
+    keywords = {
+        name: arguments.pop(name) for name in list(arguments)[::-1] if _is_keyword(function, name)
+    }
+    return run.memory.plain(
+        function(*positional, *itertools.chain(*arguments.values()), **keywords)
+    )
+
+
+def _is_keyword(function: FunctionType, name: str) -> bool:
+    code = function.__code__
+    return name in code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+
+
+class _Arrays:
+    """Memory that does everything at once."""
+
+    def __init__(self) -> None:
+        self._arrays: dict[Tensor, Array] = {}
+        self._exact: dict[Load, tuple[Expr, Expr]] = {}
+        """The float32 running total of each half-precision cell, and what the cell made of it."""
+        self.accumulating = False
+
+    def view(self, name: str, array: Array) -> View:
+        tensor = Tensor(name, array_type(array, name).dtype)
+        self._arrays[tensor] = array
+        return View.of(self, tensor, tuple(map(Const, array.shape)))
+
+    def plain(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(self.plain, value))
+        if isinstance(value, View):
+            return self._arrays[value.tensor]
+        return value.plain() if isinstance(value, Scalar) else value
+
+    def stable(self, value: Expr) -> Expr:
+        return value
+
+    def check(self, condition: Expr, exception: type[Exception], text: Text) -> None:
+        if not weak(condition):
+            raise exception(render(text.message, ()))
+
+    def load(self, cell: Load) -> Expr:
+        element = self._arrays[cell.tensor][_index(cell)]
+        value = Const(float(element) if cell.dtype.is_float else element.item(), cell.dtype)
+        total, rounded = self._exact.pop(cell, (value, value))
+        return total if self.accumulating and rounded == value else value
+
+    def store(self, cell: Load, value: Expr) -> None:
+        array, rounded = self._arrays[cell.tensor], cast(value, cell.dtype)
+        if not array.flags.writeable:
+            raise ValueError(f"{cell.tensor.name} is read-only, and the kernel writes to it")
+        array[_index(cell)] = Scalar(rounded).value
+        self._exact.pop(cell, None)
+        if self.accumulating and cell.dtype.is_half:
+            self._exact[cell] = cast(value, cell.dtype.computed), rounded
+        self.accumulating = False
+
+    def allocate(self, tensor: Tensor, shape: tuple[Expr, ...]) -> None:
+        self._arrays[tensor] = np.zeros([int(weak(x).value) for x in shape], tensor.dtype.numpy)
+
+
+def _index(cell: Load) -> tuple[int, ...]:
+    return tuple(int(weak(index).value) for index in cell.indices)
+
+
+class _Names(dict[str, Any]):
+    """The globals of a rewritten function."""
+
+    def __init__(self, helper: Helper, run: _Interpreter) -> None:
+        super().__init__(
+            {RUN: run, "__builtins__": builtins, "__name__": helper.function.__module__}
+        )
+        self._helper = helper
+
+    def __missing__(self, name: str) -> Any:
+        return self.setdefault(name, self._helper.look_up(name))
+
+
+class _Indexable:
+    def __init__(self, memory: _Arrays, value: Any) -> None:
+        self._memory = memory
+        self._value = value
+
+    def __getitem__(self, key: Any) -> Any:
+        return operations.item(self._memory, self._value, key)
+
+
+class _Interpreter:
+    """What rewritten code calls."""
+
+    locals = staticmethod(builtins.locals)
+    tuple = staticmethod(builtins.tuple)
+    local = staticmethod(as_local)
+    subscript = staticmethod(subscript)
+    raised = staticmethod(operations.raised)
+    shifted = staticmethod(operations.shifted)
+
+    def __init__(self, captures: Captures, merges: dict[Place, dict[str, Any]]) -> None:
+        self.memory = _Arrays()
+        self.outside = Outside(
+            captures, lambda path, array: self.memory.view(str(path[-1][1]), array)
+        )
+        self._merges = merges
+        self._place: Place = ()
+        self._functions: dict[Path, FunctionType] = {}
+        self._broken = False
+
+    def function(self, captured: Captured) -> FunctionType:
+        if (path := path_of(captured)) not in self._functions:
+            helper = Helper(captured)
+            code = rewritten(definition(helper.function), helper.function.__code__.co_filename)
+            function = self._functions[path] = FunctionType(code, _Names(helper, self))
+            defaults = helper.defaults()
+            positional = code.co_varnames[: code.co_argcount]
+            function.__defaults__ = (*(defaults[name] for name in positional if name in defaults),)
+            function.__kwdefaults__ = defaults
+        return self._functions[path]
+
+    def callee(self, where: Position, callee: Any) -> Any:
+        if isinstance(callee, Captured) and isinstance(original(callee), type):
+            return original(callee)
+        if function := operations.intrinsic(callee):
+            return lambda *arguments, **keywords: self._made(function(*arguments, **keywords))
+        if isinstance(callee, Captured):
+            return self._inlined(where, self.function(callee))
+        return self._inlined(where, callee) if isinstance(callee, FunctionType) else callee
+
+    def _made(self, value: Any) -> Any:
+        if isinstance(value, Space):
+            for condition, exception, message in value.requirements:
+                self.memory.check(condition, exception, Text(message))
+        return value.made_in(self.memory, "tensor") if isinstance(value, NewTensor) else value
+
+    def _inlined(self, where: Position, function: FunctionType) -> Callable[..., Any]:
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            outer = self._place
+            self._place = place = (*outer, (where,))
+            try:
+                result = function(*arguments, **keywords)
+            finally:
+                self._place = outer
+            return operations.converted(result, self._merges.get(place, {}).get("result"))
+
+        return call
+
+    def named(self, value: Any, name: str) -> Any:
+        if isinstance(value, View) and value.tensor.name == "tensor":
+            object.__setattr__(value.tensor, "name", name)
+        return value
+
+    def indexable(self, value: Any) -> Any:
+        return value if isinstance(value, View) else _Indexable(self.memory, value)
+
+    def accumulate(self) -> None:
+        self.memory.accumulating = True
+
+    def deny(self, *message: Any) -> None:
+        raise AssertionError(*message)
+
+    def each(self, where: Position, thing: Any) -> Iterator[Any]:
+        items = iterable(thing)
+        if isinstance(items, Space) and items.bounds:
+            return iter(items)
+        return self.unrolling(where, items, False)
+
+    def unrolling(self, where: Position, thing: Any, as_locals: bool) -> Iterator[Any]:
+        outer = self._place
+        try:
+            for count, item in enumerate(unrolled(thing)):
+                self._place = (*outer, (where, count))
+                yield as_local(item) if as_locals else item
+        finally:
+            self._place = outer
+
+    def breaking(self) -> None:
+        self._broken = True
+
+    def goes_on(self) -> bool:
+        broken, self._broken = self._broken, False
+        return not broken
+
+    def merges(self, where: Any, name: str, present: dict[str, Any]) -> bool:
+        return name in present and name in self._merges.get((*self._place, where), ())
+
+    def merged(self, where: Any, name: str, value: Any) -> Any:
+        return operations.converted(value, self._merges.get((*self._place, where), {}).get(name))

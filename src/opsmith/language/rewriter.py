@@ -1,0 +1,244 @@
+"""A function's source, changed just enough for Python to run it by a kernel's rules.
+
+Lines and local names are kept, so that `pdb` and `print` work as usual. The changed code calls
+the methods of the interpreter, which it finds under the name `RUN`.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+from types import CodeType
+from typing import Any
+
+from opsmith.language import syntax
+from opsmith.language.source import Definition
+
+RUN = "__interpreter__"
+
+
+def rewritten(tree: Definition, file: str) -> CodeType:
+    """The code of a function that has no defaults, annotations or free variables."""
+    function = _as_function(copy.deepcopy(tree))
+    function.args.defaults = []
+    function.args.kw_defaults = [None] * len(function.args.kwonlyargs)
+    module = ast.fix_missing_locations(ast.Module([_Rewriter().visit(function)], []))
+    constants = compile(module, file, "exec", dont_inherit=True).co_consts
+    return next(constant for constant in constants if isinstance(constant, CodeType))
+
+
+def _as_function(tree: Definition) -> ast.FunctionDef:
+    function = ast.parse("def f(): pass").body[0]
+    assert isinstance(function, ast.FunctionDef)
+    function.name = getattr(tree, "name", "<lambda>")
+    function.args, function.body = tree.args, syntax.body_of(tree)
+    return ast.copy_location(function, tree)
+
+
+def _call(method: str, *arguments: Any) -> ast.Call:
+    nodes = [x if isinstance(x, ast.expr) else ast.Constant(x) for x in arguments]
+    return ast.Call(ast.Attribute(ast.Name(RUN, ast.Load()), method, ast.Load()), nodes, [])
+
+
+def _on_line_of(node: ast.expr | ast.stmt, value: ast.expr) -> ast.Expr:
+    line = {"lineno": node.lineno, "end_lineno": node.lineno, "col_offset": 0, "end_col_offset": 0}
+    return ast.Expr(value, **line)
+
+
+def _naming(names: list[str]) -> ast.Tuple:
+    """An expression that turns literals into what a local holds."""
+    steps: list[ast.expr] = [
+        ast.NamedExpr(ast.Name(name, ast.Store()), _call("local", ast.Name(name, ast.Load())))
+        for name in names
+    ]
+    return ast.Tuple(steps, ast.Load())
+
+
+def _merging(node: ast.stmt, point: str, names: list[str]) -> ast.Tuple:
+    """An expression that gives locals the types that they have in compiled code here."""
+    where = syntax.position(node), point
+    steps: list[ast.expr] = [
+        ast.IfExp(
+            _call("merges", where, name, _call("locals")),
+            ast.NamedExpr(
+                ast.Name(name, ast.Store()),
+                _call("merged", where, name, ast.Name(name, ast.Load())),
+            ),
+            ast.Constant(None),
+        )
+        for name in names
+    ]
+    return ast.Tuple(steps, ast.Load())
+
+
+def _parameters(arguments: ast.arguments) -> list[str]:
+    return list(syntax.signature(arguments, {}).parameters)
+
+
+def _last(first: ast.expr, second: ast.expr) -> ast.expr:
+    pair = ast.Tuple([first, second], ast.Load())
+    return ast.copy_location(ast.Subscript(pair, ast.Constant(1), ast.Load()), second)
+
+
+class _Rewriter(ast.NodeTransformer):
+    def visit(self, node: ast.AST) -> Any:
+        new = super().visit(node)
+        return ast.copy_location(new, node) if isinstance(new, ast.expr) else new
+
+    # Statements
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        node.returns = None
+        self.generic_visit(node)
+        node.body.insert(0, _on_line_of(node, _naming(_parameters(node.args))))
+        return node
+
+    def visit_arg(self, node: ast.arg) -> ast.AST:
+        node.annotation = None
+        return node
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
+        plain = ast.Assign([node.target], node.value) if node.value else ast.Pass()
+        return self.visit(ast.copy_location(plain, node))
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        target, names = node.targets[0], syntax.bound_names(*node.targets)
+        accumulates = _accumulation(node)
+        self.generic_visit(node)
+        if isinstance(target, ast.Name):
+            node.value = _call("named", node.value, target.id)
+        if accumulates:
+            node.value = _last(_call("accumulate"), node.value)
+        return [node, _on_line_of(node, _naming(names))] if names else node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        self.generic_visit(node)
+        if isinstance(node.target, ast.Subscript) and isinstance(node.op, _ACCUMULATING):
+            return [_on_line_of(node, _call("accumulate")), node]
+        return node
+
+    def visit_If(self, node: ast.If) -> Any:
+        names = syntax.bound_names(node)
+        return [self.generic_visit(node), _on_line_of(node, _merging(node, "end", names))]
+
+    def visit_For(self, node: ast.For) -> Any:
+        names, own = syntax.bound_names(node), syntax.bound_names(node.target)
+        where = syntax.position(node.iter)
+        self.generic_visit(node)
+        node.iter = ast.copy_location(_call("each", where, node.iter), node.iter)
+        # A `finally` also runs for `continue`. After a `break` the head's types do not apply.
+        ending = [_on_line_of(node, _merging(node, point, names)) for point in ("next", "head")]
+        finished = ast.If(_call("goes_on"), list(ending), [])
+        guarded = ast.Try(node.body, [], [], [ast.copy_location(finished, ending[0])])
+        node.body = [_on_line_of(node, _naming(own)), ast.copy_location(guarded, ending[0])]
+        head, end = (_merging(node, point, names) for point in ("head", "end"))
+        node.iter = ast.Subscript(
+            ast.Tuple([node.iter, head], ast.Load()), ast.Constant(0), ast.Load()
+        )
+        return [node, _on_line_of(node, end)]
+
+    def visit_While(self, node: ast.While) -> Any:
+        names = syntax.bound_names(node)
+        self.generic_visit(node)
+        node.test = _last(_merging(node, "head", names), node.test)
+        return [
+            node,
+            _on_line_of(node, _call("goes_on")),
+            _on_line_of(node, _merging(node, "end", names)),
+        ]
+
+    def visit_Break(self, node: ast.Break) -> Any:
+        return [_on_line_of(node, _call("breaking")), node]
+
+    def visit_Assert(self, node: ast.Assert) -> Any:
+        """A kernel's assertions hold under `python -O` too."""
+        self.generic_visit(node)
+        failure = ast.copy_location(ast.Expr(_call("deny", *filter(None, [node.msg]))), node)
+        return ast.copy_location(ast.If(node.test, [ast.Pass()], [failure]), node)
+
+    # Expressions
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
+        self.generic_visit(node)
+        node.body = _last(_naming(_parameters(node.args)), node.body)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        node.func = _call("callee", syntax.position(node), node.func)
+        return node
+
+    def visit_List(self, node: ast.List) -> ast.AST:
+        return self.generic_visit(ast.Tuple(node.elts, node.ctx))
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        guarded = {ast.Pow: "raised", ast.LShift: "shifted"}.get(type(node.op))
+        return _call(guarded, node.left, node.right) if guarded else node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        node.slice = _widened(node.slice)
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load):
+            node.value = _call("indexable", node.value)
+        return node
+
+    def visit_Widened(self, node: Widened) -> ast.AST:
+        return _call("subscript", self.visit(node.value))
+
+    def _merged(self, node: ast.expr) -> ast.AST:
+        return _call("merged", (syntax.position(node), "value"), "value", self.generic_visit(node))
+
+    visit_IfExp = visit_BoolOp = visit_Compare = _merged
+
+    def _comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> ast.AST:
+        places = [syntax.position(clause.iter) for clause in node.generators]
+        self.generic_visit(node)
+        for clause, where in zip(node.generators, places, strict=True):
+            clause.iter = _call(
+                "unrolling", where, clause.iter, isinstance(clause.target, ast.Name)
+            )
+        return _call("tuple", node)
+
+    visit_ListComp = visit_GeneratorExp = _comprehension
+
+
+class Widened(ast.expr):
+    _fields = ("value",)
+    value: ast.expr
+
+
+_ACCUMULATING = ast.Add, ast.Sub, ast.Mult
+
+
+def _widened(node: ast.expr) -> ast.expr:
+    """Mark the operands of a subscript's arithmetic."""
+
+    def operand(child: ast.expr) -> ast.expr:
+        return ast.copy_location(Widened(value=_widened(child)), child)
+
+    match node:
+        case ast.BinOp():
+            node.left, node.right = operand(node.left), operand(node.right)
+        case ast.UnaryOp():
+            node.operand = operand(node.operand)
+        case ast.Tuple() | ast.List():
+            node.elts = [_widened(child) for child in node.elts]
+        case ast.Slice():
+            parts = node.lower, node.upper, node.step
+            node.lower, node.upper, node.step = (child and _widened(child) for child in parts)
+    return node
+
+
+def _accumulation(node: ast.Assign) -> bool:
+    """Whether the statement is like `c[i] = c[i] + x`."""
+    if not isinstance(node.targets[0], ast.Subscript):
+        return False
+    target = ast.unparse(node.targets[0])
+
+    def has_term(value: ast.expr) -> bool:
+        if isinstance(value, ast.BinOp) and isinstance(value.op, _ACCUMULATING):
+            return has_term(value.left) or has_term(value.right)
+        return ast.unparse(value) == target
+
+    return has_term(node.value)

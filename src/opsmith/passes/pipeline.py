@@ -1,0 +1,74 @@
+"""The passes in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from opsmith.analysis.call import Call
+from opsmith.ir.expressions import Var
+from opsmith.ir.statements import Body, Function
+from opsmith.ir.verify import verify
+from opsmith.passes.bounds import remove_checks
+from opsmith.passes.cells import promote_cells
+from opsmith.passes.collapse import collapse
+from opsmith.passes.fills import skip_fills
+from opsmith.passes.hoist import hoist
+from opsmith.passes.independence import mark_independent
+from opsmith.passes.jam import jam
+from opsmith.passes.kept import move_kept_loops_out
+from opsmith.passes.order import order_by_stride
+from opsmith.passes.partition import partition
+from opsmith.passes.reductions import recognise_reductions
+from opsmith.passes.shadows import add_shadows
+from opsmith.passes.simplify import simplify
+from opsmith.passes.specialise import specialise
+from opsmith.passes.threads import thread
+from opsmith.passes.tiles import tile
+from opsmith.passes.unlock import unlock
+from opsmith.passes.unroll import unroll
+from opsmith.passes.vectorise import vectorise
+
+PASSES: tuple[Callable[[Function, Call], Body], ...] = (
+    simplify,
+    # Before anything copies a check, and because a check is an obstacle to most that follows.
+    remove_checks,
+    simplify,
+    # While the loops still look as they were written.
+    skip_fills,
+    unroll,
+    simplify,
+    # Reductions into cells become reductions into variables, with the summed loops innermost.
+    move_kept_loops_out,
+    promote_cells,
+    add_shadows,
+    simplify,
+    recognise_reductions,
+    # A subscript that may wrap looks like a dependence until its edge cases are split off.
+    partition,
+    mark_independent,
+    # These keep the marks true, though subscripts may no longer show it.
+    order_by_stride,
+    jam,
+    collapse,
+    hoist,
+    vectorise,
+    tile,
+    # Last, since chunks are sized by the cost of the final code.
+    unlock,
+    thread,
+)
+
+
+def optimise(function: Function, words: Mapping[Var, int], *, checked: bool = False) -> Function:
+    """Schedule a function for calls like the one that has these int64 words."""
+    extents = {x for argument in function.arguments for x in argument.shape if isinstance(x, Var)}
+    call = Call(words, extents)
+    function = specialise(function, call)
+    for step in PASSES:
+        if checked:
+            verify(function)
+        function = replace(function, body=step(function, call))
+    function = replace(function, guards=call.guards)
+    verify(function)
+    return function

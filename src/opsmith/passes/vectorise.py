@@ -1,0 +1,65 @@
+"""Choose the loop of each nest whose iterations become the lanes of a vector."""
+
+from __future__ import annotations
+
+from opsmith.analysis.call import Call
+from opsmith.analysis.layouts import MAX_INTERLEAVE, Layouts, varying_in
+from opsmith.analysis.nests import innermost
+from opsmith.analysis.work import own_cost
+from opsmith.ir import walk
+from opsmith.ir.expressions import Load
+from opsmith.ir.statements import Allocate, Body, For, Function, Loop, Stmt
+
+_LANES = 8
+"""What a scalar operation costs, and a gathered or scattered lane, beside a lane of a vector."""
+
+
+def vectorise(function: Function, call: Call) -> Body:
+    layouts = Layouts(function)
+
+    def best(stmt: Stmt) -> tuple[Stmt, int]:
+        """The statement with its loops chosen, and the cost of its innermost bodies."""
+        costs = []
+
+        def visit(body: Body) -> Body:
+            chosen = [best(inner) for inner in body]
+            costs.extend(cost for _, cost in chosen)
+            return tuple(inner for inner, _ in chosen)
+
+        inside, cost = walk.map_bodies(stmt, visit), sum(costs)
+        if isinstance(stmt, For | Loop) and not walk.contains(stmt.body, For, Loop):
+            cost = _LANES * (_arithmetic(stmt.body) + 4 * len(walk.cells(stmt.body)))
+        if not isinstance(stmt, For) or not _can_be_lanes(stmt):
+            return inside, cost
+        own = sum(_vector_cost(loop.body, stmt, layouts) for loop in innermost(stmt))
+        return (stmt.noting("vectorised", vector=True), own) if own < cost else (inside, cost)
+
+    return tuple(best(stmt)[0] for stmt in function.body)
+
+
+def _can_be_lanes(loop: For) -> bool:
+    if not loop.independent or walk.contains(loop.body, Allocate):
+        return False
+    inner = [stmt for stmt in walk.statements(loop.body) if isinstance(stmt, For)]
+    return not varying_in(loop) & walk.variables(
+        *(x for each in inner for x in (each.start, each.stop))
+    )
+
+
+def _arithmetic(body: Body) -> int:
+    memory = sum(cell.dtype.size for cell in walk.cells(body))
+    return max(sum(map(own_cost, walk.statements(body))) - memory, 1)
+
+
+def _vector_cost(body: Body, loop: For, layouts: Layouts) -> int:
+    varying = varying_in(loop)
+
+    def cost(cell: Load) -> int:
+        if not varying & walk.variables(cell):
+            return 0
+        step = layouts.step(cell, loop.var, varying)
+        if step in (1, -1):
+            return 4
+        return 6 if step and 0 < step <= MAX_INTERLEAVE else 5 * _LANES
+
+    return _arithmetic(body) + sum(map(cost, walk.cells(body)))

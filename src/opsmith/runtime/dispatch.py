@@ -1,0 +1,157 @@
+"""Python's side of the native call path: objects that CPython calls without running bytecode."""
+
+from __future__ import annotations
+
+import ctypes
+import enum
+import functools
+import importlib
+from array import array
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opsmith.ir.dtypes import BF16, DType
+from opsmith.runtime import library
+
+MAX_KEY_WORDS = 1024
+MAX_WORDS = 4096
+MAX_PARAMETERS = 256
+
+_VECTORCALL_SLOT = 16
+_TYPE_FLAGS = 168
+_HAVE_VECTORCALL, _BASETYPE = 1 << 11, 1 << 10
+_MEMBERS_SLOT, _SSIZE_MEMBER, _READ_ONLY = 72, 19, 1
+
+
+class Tag(enum.IntEnum):
+    """The low byte of a word of a call's key, which holds all that code is compiled for."""
+
+    ARRAY = 0  # Higher bytes: dtype, rank, and whether the bytes are swapped.
+    WEAK = 1  # Higher byte: dtype.
+    STRONG = 2
+    TUPLE = 3  # Higher bytes: the length. The items follow.
+    OBJECT = 4  # Its address follows.
+    INTEGER = 5  # The value of a `Constant` follows.
+    FLOAT = 6
+
+
+class Parameter(NamedTuple):
+    name: str
+    default: object
+    constant: bool
+
+
+NO_DEFAULT = object()
+
+
+def words(values: Iterable[int]) -> bytes:
+    return array("q", values).tobytes()
+
+
+def parameter_table(parameters: Sequence[Parameter], unnamed: int, positional: int) -> bytes:
+    """A `Parameters` record. The caller keeps the names and defaults alive."""
+    rows = [
+        (id(p.name), 0 if p.default is NO_DEFAULT else id(p.default), p.constant)
+        for p in parameters
+    ]
+    return words([len(parameters), unnamed, positional, *(word for row in rows for word in row)])
+
+
+class _Member(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("type", ctypes.c_int),
+        ("offset", ctypes.c_ssize_t),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+class _Slot(ctypes.Structure):
+    _fields_ = (("slot", ctypes.c_int), ("value", ctypes.c_void_p))
+
+
+class _Spec(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("size", ctypes.c_int),
+        ("itemsize", ctypes.c_int),
+        ("flags", ctypes.c_uint),
+        ("slots", ctypes.c_void_p),
+    )
+
+
+_MEMBERS = (_Member * 2)((b"__vectorcalloffset__", _SSIZE_MEMBER, _VECTORCALL_SLOT, _READ_ONLY))
+_SLOTS = (_Slot * 2)((_MEMBERS_SLOT, ctypes.addressof(_MEMBERS)))
+_SPEC = _Spec(b"opsmith.Native", _VECTORCALL_SLOT + 8, 0, _BASETYPE, ctypes.addressof(_SLOTS))
+_from_spec = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p)(
+    ("PyType_FromSpec", ctypes.pythonapi)
+)
+_Native: Any = _from_spec(ctypes.addressof(_SPEC))
+
+
+class Dispatcher(_Native):  # type: ignore[misc]
+    """Once `go_native` has run, calls try each variant, and come to `__call__` only if none suits.
+
+    `_variants` has pairs of a `Variant` record and the object that owns it, whose `exception` method
+    makes what a failure raises.
+    """
+
+    __slots__ = ("_parameters", "_variants")  # Native code reads these, after the call slot.
+
+    def __init_subclass__(cls) -> None:
+        # Python withholds this flag from a class that defines `__call__`.
+        flags = ctypes.c_ulong.from_address(id(cls) + _TYPE_FLAGS)
+        if flags.value != cls.__flags__:
+            raise ImportError("Opsmith needs a standard 64-bit build of CPython")
+        flags.value |= _HAVE_VECTORCALL
+
+    def go_native(self) -> None:
+        slot = ctypes.c_int64.from_address(id(self) + _VECTORCALL_SLOT)
+        slot.value = _symbols()["opsmith_vectorcall"]
+
+
+def invoke(table: bytes, arguments: tuple[Any, ...], variants: tuple[Any, ...], watch: bool) -> Any:
+    """The result of the first variant that suits, or NotImplemented."""
+    return _function("opsmith_invoke", 4)(table, arguments, variants, watch)
+
+
+def describe(
+    table: bytes, arguments: tuple[Any, ...], arrays: tuple[Any, ...]
+) -> tuple[array[int], array[int]] | None:
+    """The key and the words of a call, with some captured arrays. None if they pass a limit."""
+    found = _function("opsmith_describe", 3)(table, arguments, arrays)
+    return found and (array("q", found[0]), array("q", found[1]))
+
+
+@functools.cache
+def register(dtype: DType) -> None:
+    """Make sure that native code knows a dtype. Only bfloat16 waits until it is met."""
+    if dtype is BF16:
+        _teach(dtype, dtype.numpy)
+
+
+def _teach(dtype: DType, descriptor: np.dtype[Any]) -> None:
+    teach = ctypes.PYFUNCTYPE(None, ctypes.c_int64, ctypes.py_object, ctypes.py_object)
+    teach(library.symbols()["opsmith_register"])(dtype, descriptor, descriptor.type)
+
+
+@functools.cache
+def _symbols() -> dict[str, int]:
+    symbols = library.symbols()
+    connect = ctypes.PYFUNCTYPE(None, ctypes.py_object)(symbols["opsmith_connect_numpy"])
+    connect(importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API)
+    # C's long long and long are different types to NumPy, even where both have 64 bits.
+    _teach(DType.int64, np.dtype(np.longlong))
+    _teach(DType.uint64, np.dtype(np.ulonglong))
+    for dtype in DType:
+        if dtype is not BF16:
+            _teach(dtype, dtype.numpy)
+    return symbols
+
+
+@functools.cache
+def _function(name: str, parameters: int) -> Any:
+    return ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.py_object] * parameters)(_symbols()[name])

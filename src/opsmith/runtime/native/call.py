@@ -1,0 +1,230 @@
+"""The native call path: bind the arguments, find a variant that suits them, and run it."""
+
+from __future__ import annotations
+
+from opsmith.backends.cpu.frame import MAX_VALUES, Frame, Status
+from opsmith.backends.llvm.builder import Builder, Label, Module
+from opsmith.backends.llvm.records import WORD, Field, Record
+from opsmith.backends.llvm.values import Value
+from opsmith.ir.dtypes import BOOL, I64
+from opsmith.language.captures import Access
+from opsmith.runtime.dispatch import MAX_PARAMETERS
+from opsmith.runtime.native import frames
+from opsmith.runtime.native.arguments import Parameters, Unpacked, unpack, unpack_arrays
+from opsmith.runtime.native.objects import (
+    Object,
+    contents,
+    release,
+    retained,
+    text,
+    tuple_item,
+    tuple_items,
+)
+
+_MISSED = 1
+"""Returned instead of an object when no variant suits."""
+
+
+class Dispatcher(Record):
+    _head = Field(3)
+    parameters = Field()
+    variants = Field()
+
+
+class Variant(Record):
+    """Followed by the key, the captured arrays and the watches."""
+
+    entry = Field()
+    passed_sum = Field()  # Of the part of the key that the passed arguments give.
+    key_count = Field()
+    array_count = Field()
+    watch_count = Field()
+
+    @property
+    def key(self) -> Value:
+        return self.address + Variant.size
+
+    @property
+    def arrays(self) -> Value:
+        return self.key + self.key_count * WORD
+
+    def watch(self, position: Value) -> Watch:
+        return Watch(self.arrays + self.array_count * WORD + position * Watch.size)
+
+
+class Watch(Record):
+    access = Field()
+    holder = Field()
+    key = Field()
+    found = Field()
+
+
+def define(module: Module) -> None:
+    with module.function("call.holds", [I64], BOOL, exported=False) as b:
+        _holds(b, Watch(b.args[0]))
+    with module.function("call.dispatch", [I64] * 4, I64, exported=False, inline=False) as b:
+        _dispatch(b, Parameters(contents(b.args[0])), *b.args[1:])
+    with module.function("opsmith_vectorcall", [I64] * 4, I64) as b:
+        _vectorcall(b, *b.args)
+    with module.function("opsmith_invoke", [I64] * 4, I64) as b:
+        table, arguments, variants, watch = b.args
+        watching = (watch == b.symbol("_Py_TrueStruct")).to(I64)
+        result = b.call("call.dispatch", table, tuple_items(arguments), variants, watching)
+        with b.when(result == _MISSED):
+            b.ret(retained(b.symbol("_Py_NotImplementedStruct")))
+        b.ret(result)
+    with module.function("opsmith_describe", [I64] * 3, I64) as b:
+        _describe(b, *b.args)
+
+
+def _vectorcall(b: Builder, this: Value, arguments: Value, flagged: Value, names: Value) -> None:
+    dispatcher, given = Dispatcher(this), flagged & (1 << 63) - 1
+    parameters = Parameters(contents(dispatcher.parameters))
+    with b.block() as slowly:
+        slowly.leave_if(given > parameters.positional)
+        bound = b.variable(arguments)
+        with b.when((given != parameters.count) | (names != 0)):
+            bound.set(_bind(b, parameters, arguments, given, names, slowly))
+        result = b.call("call.dispatch", dispatcher.parameters, bound.get(), dispatcher.variants, 1)
+        slowly.leave_if(result == _MISSED)
+        b.ret(result)
+    method = b.call("PyObject_GetAttrString", this, text(b, "__call__"))
+    with b.when(method == 0):
+        b.ret(0)
+    result = b.call("PyObject_Vectorcall", method, arguments, flagged, names)
+    release(method)
+    b.ret(result)
+
+
+def _bind(
+    b: Builder, parameters: Parameters, arguments: Value, given: Value, names: Value, failed: Label
+) -> Value:
+    """An argument for each parameter. Names are interned as a rule, so addresses are compared."""
+    bound, unused = b.stack(MAX_PARAMETERS * WORD), b.variable(0)
+    with b.when(names != 0):
+        unused.set(Object(names).length)
+    keywords = unused.get()
+    with b.range(0, parameters.count) as position:
+        value = b.variable(parameters[position].default)
+        with b.when(position < given):
+            value.set(b.load(arguments, position * WORD))
+        with (
+            b.when((position >= given) & (position >= parameters.unnamed)),
+            b.range(0, keywords) as keyword,
+            b.when(tuple_item(names, keyword) == parameters[position].name),
+        ):
+            value.set(b.load(arguments, (given + keyword) * WORD))
+            unused.set(unused.get() - 1)
+        failed.leave_if(value.get() == 0)
+        b.store(bound, position * WORD, value.get())
+    failed.leave_if(unused.get() != 0)
+    return bound
+
+
+def _dispatch(
+    b: Builder, parameters: Parameters, arguments: Value, variants: Value, watching: Value
+) -> None:
+    call, frame = Unpacked(b.stack(Unpacked.size)), Frame(b.stack(Frame.size))
+    unpack(call, parameters, arguments, _MISSED)
+    counts, total = (call.key_count, call.word_count, call.array_count), b.variable(0)
+    with b.range(0, call.key_count) as position:
+        total.set(
+            total.get() + b.load(call.address_of("key"), position * WORD) * (2 * position + 1)
+        )
+    # Another thread may replace the variants while one of them runs.
+    retained(variants)
+    with b.range(0, Object(variants).length) as position, b.block() as unsuited:
+        pair = tuple_item(variants, position)
+        variant = Variant(contents(tuple_item(pair, 0)))
+        unsuited.leave_if(variant.passed_sum != total.get())
+        with b.range(0, variant.watch_count * watching) as each:
+            unsuited.leave_if(~b.call("call.holds", variant.watch(each).address, returns=BOOL))
+        call.key_count, call.word_count, call.array_count = counts
+        unsuited.leave_if(~unpack_arrays(call, variant.arrays, variant.array_count))
+        unsuited.leave_if(call.key_count != variant.key_count)
+        _leave_if_different(unsuited, call.address_of("key"), variant.key, variant.key_count)
+        frames.begin(frame)
+        status = b.call(variant.entry, call.address_of("words"), frame.address)
+        unsuited.leave_if(status == Status.DECLINED)
+        result = _conclude(b, frame, status, call.address_of("arrays"), tuple_item(pair, 1))
+        release(variants)
+        b.ret(result)
+    release(variants)
+    b.ret(_MISSED)
+
+
+def _conclude(b: Builder, frame: Frame, status: Value, arrays: Value, owner: Value) -> Value:
+    frames.relock(frame)
+    result = b.variable(0)
+    with b.when(status == Status.DONE, likely=True):
+        result.set(frames.result(frame, arrays))
+    frames.end(frame)
+    with b.when(status == Status.FAILED, likely=False):
+        values = b.call("PyBytes_FromStringAndSize", frame.address_of("values"), MAX_VALUES * WORD)
+        number = b.call("PyLong_FromLongLong", frame.failure)
+        error = _call_method(b, owner, "exception", number, values)
+        with b.when(error != 0):
+            b.run("PyErr_SetObject", Object(error).type, error)
+            release(error)
+    return result.get()
+
+
+def _call_method(b: Builder, owner: Value, name: str, *arguments: Value) -> Value:
+    """Takes over the arguments' references, and fails if one of them is null."""
+    result = b.variable(0)
+    packed = _packed(b, *arguments)
+    with b.when(packed != 0):
+        method = b.call("PyObject_GetAttrString", owner, text(b, name))
+        with b.when(method != 0):
+            result.set(b.call("PyObject_Call", method, packed, 0))
+        release(method)
+    release(packed)
+    return result.get()
+
+
+def _packed(b: Builder, first: Value, second: Value) -> Value:
+    """A pair that takes over two references, or null if anything is."""
+    pair = b.variable(0)
+    with b.when((first != 0) & (second != 0)):
+        pair.set(b.call("PyTuple_New", 2))
+    for position, item in enumerate((first, second)):
+        with b.when(pair.get() != 0):
+            b.store(tuple_items(pair.get()), position * WORD, retained(item))
+        release(item)
+    return pair.get()
+
+
+def _leave_if_different(label: Label, first: Value, second: Value, count: Value) -> None:
+    b = first.b
+    with b.range(0, count) as position:
+        label.leave_if(b.load(first, position * WORD) != b.load(second, position * WORD))
+
+
+def _holds(b: Builder, watch: Watch) -> None:
+    with b.when(watch.access == Access.KEY):
+        b.ret(b.call("PyDict_GetItem", watch.holder, watch.key) == watch.found)
+    with b.when(watch.access == Access.ATTRIBUTE):
+        found = b.call("PyObject_GetAttr", watch.holder, watch.key)
+        with b.when(found == 0):
+            b.run("PyErr_Clear")
+        release(found)
+        b.ret(found == watch.found)
+    with b.block() as changed:
+        items, size = Object(watch.holder).items, Object(watch.holder).length
+        changed.leave_if(size != Object(watch.found).length)
+        _leave_if_different(changed, items, tuple_items(watch.found), size)
+        b.ret(True)
+    b.ret(False)
+
+
+def _describe(b: Builder, table: Value, arguments: Value, arrays: Value) -> None:
+    call, none = Unpacked(b.stack(Unpacked.size)), retained(b.symbol("_Py_NoneStruct"))
+    unpack(call, Parameters(contents(table)), tuple_items(arguments), none)
+    with b.when(~unpack_arrays(call, tuple_items(arrays), Object(arrays).length)):
+        b.ret(none)
+    release(none)
+    parts = ("key", call.key_count), ("words", call.word_count)
+    key, words = (
+        b.call("PyBytes_FromStringAndSize", call.address_of(n), c * WORD) for n, c in parts
+    )
+    b.ret(_packed(b, key, words))

@@ -1,0 +1,103 @@
+"""The parts of CPython's and NumPy's binary interfaces that generated code reads directly."""
+
+from __future__ import annotations
+
+from opsmith.backends.llvm.builder import Builder
+from opsmith.backends.llvm.records import WORD, Field, Record
+from opsmith.backends.llvm.values import Operand, Value
+from opsmith.ir.dtypes import I32, I64, U8, DType
+
+NUMPY_FUNCTIONS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyDataMem_SetHandler": 304}
+ARRAY_TYPE_INDEX = 2
+MAX_TYPE_NUMBER = 1024
+MAX_SCALAR_TYPES = 32
+
+_WRITEABLE = 0x400
+
+
+class Object(Record):
+    references = Field()
+    type = Field()
+    length = Field()  # Of a tuple, list or bytes; the value, for a float or a NumPy scalar.
+    items = Field()  # A list points to its items, and a tuple's start here.
+
+
+class Array(Record):
+    _head = Field(2)
+    data = Field()
+    _rank = Field()
+    shape = Field()
+    strides = Field()
+    base = Field()
+    descriptor = Field()
+    _flags = Field()
+
+    @property
+    def rank(self) -> Value:
+        return self._rank.to(I32).to(I64)
+
+    @property
+    def writable(self) -> Value:
+        return self._flags & _WRITEABLE
+
+
+class NumPy(Record):
+    """What the runtime has been told about NumPy."""
+
+    api = Field()
+    array_type = Field()
+    descriptors = Field(len(DType) + 1)
+    scalar_count = Field()
+    scalars = Field(2 * MAX_SCALAR_TYPES)  # Pairs of a type and its dtype.
+    dtypes = Field(MAX_TYPE_NUMBER // WORD)  # A byte for each of NumPy's type numbers.
+
+    def descriptor(self, dtype: Value) -> Value:
+        return dtype.b.load(self.address_of("descriptors"), dtype * WORD)
+
+    def call(self, name: str, *arguments: Operand) -> Value:
+        b = self.address.b
+        return b.call(b.load(self.api, NUMPY_FUNCTIONS[name] * WORD), *arguments)
+
+
+def numpy(b: Builder) -> NumPy:
+    return NumPy(b.symbol("opsmith_numpy"))
+
+
+def type_number(descriptor: Value) -> Value:
+    return descriptor.b.load(descriptor, 28, I32).to(I64)
+
+
+def is_big_endian(descriptor: Value) -> Value:
+    return descriptor.b.load(descriptor, 26, U8) == ord(">")
+
+
+def tuple_items(pointer: Value) -> Value:
+    # Python 3.14 keeps a tuple's hash before its items.
+    return pointer + tuple.__basicsize__
+
+
+def tuple_item(pointer: Value, position: Operand) -> Value:
+    return pointer.b.load(tuple_items(pointer), position * WORD)
+
+
+def contents(data: Value) -> Value:
+    """The address of a bytes object's first byte."""
+    return data + (bytes.__basicsize__ - 1)
+
+
+def is_a(pointer: Value, type_symbol: str) -> Value:
+    return Object(pointer).type == pointer.b.symbol(type_symbol)
+
+
+def retained(pointer: Value) -> Value:
+    pointer.b.run("Py_IncRef", pointer)
+    return pointer
+
+
+def release(pointer: Value) -> None:
+    """Drop a reference, unless the pointer is null."""
+    pointer.b.run("Py_DecRef", pointer)
+
+
+def text(b: Builder, string: str) -> Value:
+    return b.symbol(b.module.constant(string.encode() + b"\0"))
