@@ -1,0 +1,160 @@
+"""`ops.Custom`: a kernel or a Python function as an operator on tensors."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from itertools import takewhile
+from typing import Any, Self
+
+import numpy as np
+
+from opsmith.jit.kernel import Kernel
+from opsmith.language.elements import ElementType
+from opsmith.mindspore.common.dtype import pytype_to_dtype
+from opsmith.mindspore.common.tensor import Tensor, unwrap, wrap
+from opsmith.mindspore.ops.op_info_register import attribute_defaults
+
+# Programs often make the operator anew for each call, which should not load its code again.
+_kernel_of = functools.lru_cache(Kernel)
+
+
+class Custom:
+    """An operator. `out_shape` and `out_dtype` are optional, and are checked against the result.
+
+    Each is a value, a sequence with one for each output, or a function that gives those from the
+    shapes or the dtypes of the arguments.
+    """
+
+    def __init__(
+        self,
+        func: Callable[..., Any],
+        out_shape: Any = None,
+        out_dtype: Any = None,
+        func_type: str = "hybrid",
+        bprop: Callable[..., Any] | None = None,
+        reg_info: object = None,
+    ) -> None:
+        if func_type not in ("hybrid", "akg", "pyfunc"):
+            raise ValueError(
+                f'Opsmith runs the func_type "hybrid", "akg" and "pyfunc", not {func_type!r}'
+            )
+        if not callable(func):
+            raise TypeError(f"func must be a function, not {func!r}")
+        self.func, self.func_type, self.bprop = func, func_type, bprop
+        self.out_shape, self.out_dtype = out_shape, out_dtype
+        self.reg_info = reg_info or getattr(func, "reg_info", None)
+        self.attrs: dict[str, Any] = {}
+        self._name = getattr(func, "__name__", repr(func))
+        self._run: Callable[..., Any] = func
+        if func_type == "pyfunc":
+            self._run = lambda *arguments: _tensors(func(*arguments), Tensor)
+        elif not isinstance(func, Kernel):
+            self._run = _kernel_of(func)
+        if defaults := attribute_defaults(self.reg_info):
+            self._run = _with_defaults(self._run, inspect.signature(func), defaults)
+
+    def __call__(self, *args: Any) -> Any:
+        # A small kernel takes less time than a few Python calls, so the usual case makes none.
+        arguments = []
+        for x in args:
+            arguments.append(x._array if type(x) is Tensor else unwrap(x))
+        result = self._run(*arguments)
+        if type(result) is np.ndarray:
+            output = object.__new__(Tensor)
+            output._array = result
+        else:
+            output = _tensors(result, wrap)
+        if self.out_shape is not None:
+            self._check_shapes(args, output)
+        if self.out_dtype is not None:
+            self._check_dtypes(args, output)
+        return output
+
+    def add_prim_attr(self, name: str, value: object) -> Self:
+        """Keep an attribute meant for MindSpore's own compiler."""
+        self.attrs[name] = value
+        return self
+
+    def _check_shapes(self, args: tuple[Any, ...], output: Any) -> None:
+        declared = self.out_shape
+        if callable(declared):
+            declared = declared(*map(_shape, args))
+        if not isinstance(declared, (tuple, list)):
+            raise TypeError(f"out_shape of {self._name} must give a shape, not {declared!r}")
+        if type(output) is Tensor and output._array.shape == tuple(declared):
+            return
+        several = output is None if not declared else isinstance(declared[0], tuple | list)
+        shapes = [tuple(shape) for shape in (declared if several else [declared])]
+        found = [tensor.shape for tensor in _outputs(output)]
+        if len(found) != len(shapes) or not all(map(_fits, found, shapes)):
+            raise ValueError(self._contradiction("shape", found, shapes))
+
+    def _check_dtypes(self, args: tuple[Any, ...], output: Any) -> None:
+        declared = self.out_dtype
+        if callable(declared) and not isinstance(declared, (ElementType, type)):
+            declared = declared(*map(_dtype, args))
+        if type(output) is Tensor and output.dtype is declared:
+            return
+        several = isinstance(declared, tuple | list)
+        dtypes = [pytype_to_dtype(dtype) for dtype in (declared if several else [declared])]
+        if (found := [tensor.dtype for tensor in _outputs(output)]) != dtypes:
+            raise TypeError(self._contradiction("dtype", found, dtypes))
+
+    def _contradiction(self, what: str, found: list[Any], declared: list[Any]) -> str:
+        got, expected = (" and ".join(map(str, x)) or "nothing" for x in (found, declared))
+        return (
+            f"out_{what} declares {expected}, but {self._name} returned {got}: "
+            f"correct out_{what} or leave it out"
+        )
+
+
+def _with_defaults(
+    run: Callable[..., Any], signature: inspect.Signature, defaults: dict[str, Any]
+) -> Callable[..., Any]:
+    values = [defaults.get(name, p.default) for name, p in signature.parameters.items()]
+
+    def complete(*arguments: Any) -> Any:
+        rest = values[len(arguments) :]
+        return run(*arguments, *takewhile(lambda x: x is not signature.empty, rest))
+
+    return complete
+
+
+def _tensors(result: Any, convert: Callable[[Any], Tensor]) -> Any:
+    if isinstance(result, tuple | list):
+        return tuple(_tensors(each, convert) for each in result)
+    return result if result is None or isinstance(result, Tensor) else convert(result)
+
+
+def _outputs(output: Any) -> list[Tensor]:
+    if isinstance(output, tuple):
+        return [tensor for each in output for tensor in _outputs(each)]
+    return [] if output is None else [output]
+
+
+def _fits(shape: tuple[int, ...], declared: tuple[int | None, ...]) -> bool:
+    """MindSpore writes an unknown extent as -1 or None, and an unknown rank as (-2,)."""
+    return declared == (-2,) or (
+        len(shape) == len(declared)
+        and all(d in (n, -1, None) for n, d in zip(shape, declared, strict=True))
+    )
+
+
+def _shape(argument: Any) -> Any:
+    if type(argument) is Tensor:
+        return list(argument._array.shape)
+    if isinstance(argument, tuple | list):
+        return tuple(map(_shape, argument))
+    return list(getattr(argument, "shape", ()))
+
+
+def _dtype(argument: Any) -> Any:
+    if isinstance(argument, Tensor):
+        return argument.dtype
+    if isinstance(argument, tuple | list):
+        return tuple(map(_dtype, argument))
+    if isinstance(argument, np.ndarray | np.generic):
+        return pytype_to_dtype(argument.dtype)
+    return Tensor(argument).dtype if isinstance(argument, int | float) else None
