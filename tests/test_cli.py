@@ -101,6 +101,15 @@ def test_a_file_that_cannot_run(name, message, tmp_path):
     assert "Traceback" not in errors
 
 
+@pytest.mark.parametrize("line", [1, 3])
+def test_a_comment_in_an_undeclared_encoding(line, tmp_path):
+    file = tmp_path / "program.py"
+    file.write_text("\n" * (line - 1) + "# 平方", encoding="gbk")
+    result = CliRunner().invoke(commands, ["run", os.fspath(file)])
+    assert result.exit_code == 1
+    assert "save it as UTF-8" in result.output
+
+
 def test_info_and_clearing_the_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("OPSMITH_CACHE_DIR", os.fspath(tmp_path))
     cache.store("key", b"code")

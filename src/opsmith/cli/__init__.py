@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable
+from importlib.util import decode_source
+from pathlib import Path
 
 import click
 
@@ -29,6 +31,13 @@ def run(file: str, args: tuple[str, ...]) -> Callable[[], None]:
 
     if not file.lower().endswith(".py"):
         raise click.BadParameter(f"{file} is not a .py file.", param_hint="'FILE'")
+    try:
+        # `compile` overlooks a badly encoded comment, but a kernel's source could not be read.
+        decode_source(Path(file).read_bytes())
+    except (SyntaxError, UnicodeDecodeError) as error:
+        raise click.ClickException(
+            f"{file} cannot be decoded ({error}): save it as UTF-8"
+        ) from None
     return functools.partial(run_script, file, args)
 
 
