@@ -57,7 +57,9 @@ def _visit(body: Body) -> Body:
 
 
 def _threaded(stmt: Stmt) -> Body:
-    if not isinstance(stmt, For) or not stmt.independent or stmt.schedule.brief:
+    if isinstance(stmt, For) and stmt.schedule.brief:
+        return (stmt,)
+    if not isinstance(stmt, For) or not stmt.independent:
         return (walk.map_bodies(stmt, _visit),)
     nest = nest_from(stmt, independent=True)
     vectors = [position for position, loop in enumerate(nest) if loop.schedule.vector]

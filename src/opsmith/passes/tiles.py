@@ -149,7 +149,7 @@ class _Columns:
         tile, tiles, width, low, high, blocks = map(
             Var, ["tile", "tiles", "width", "low", "high", "blocks"]
         )
-        worthwhile = minimum(self._rows // (4 * _ROWS), self._rows * width // (4 * GRAIN))
+        worthwhile = minimum(self._rows // (4 * _ROWS), self._rows * width // (GRAIN * 4))
         lets = (
             Let(tiles, ceil_div(loop.trips, most)),
             Let(width, ceil_div(ceil_div(loop.trips, tiles), 64) * 64),

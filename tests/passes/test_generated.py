@@ -1,0 +1,67 @@
+"""Generated programs give the same results compiled as interpreted."""
+
+import functools
+from random import Random
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from passes import programs
+
+import opsmith
+from opsmith.backends.llvm.target import host
+from opsmith.jit import compiler
+from opsmith.passes import pipeline, shadows, specialise, tiles
+from opsmith.runtime import threads
+
+TARGETS = ["host", "host", "x86-64", "avx2"] if host().has("avx2") else ["host"]
+
+
+def lower_thresholds(patch):
+    """Small inputs then take the paths that are meant for large ones."""
+    threads.set_grain(1)
+    opsmith.set_num_threads(3)
+    patch.setattr(specialise, "_WORTH_SPECIALISING", 32)
+    patch.setattr(tiles, "_FEW_CELLS", 0)
+    patch.setattr(tiles, "_TILE_BYTES", 0)
+    patch.setattr(shadows, "_WORK_PER_CELL", 1)
+    patch.setattr(compiler, "optimise", functools.partial(pipeline.optimise, checked=True))
+
+
+def outcome(run, seed):
+    arguments = programs.arguments(Random(seed))
+    try:
+        return [*run(*arguments), arguments[5]]
+    except (IndexError, ZeroDivisionError):
+        return []
+
+
+def compare(random):
+    source = programs.Writer(random).program()
+    kernel = opsmith.Kernel(programs.define(source), target=random.choice(TARGETS))
+    seed = random.randrange(1 << 30)
+    try:
+        expected, actual = outcome(kernel.interpret, seed), outcome(kernel, seed)
+        assert len(actual) == len(expected)
+        for x, y in zip(actual, expected, strict=True):
+            assert type(x) is type(y)
+            assert np.asarray(x).dtype == np.asarray(y).dtype
+            np.testing.assert_array_equal(*(np.asarray(z, np.longdouble) for z in (x, y)))
+    except Exception as error:
+        error.add_note(source)
+        raise
+
+
+@pytest.mark.parametrize("batch", range(4))
+@settings(
+    max_examples=30,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(seed=st.integers(0, 1 << 32))
+def test_compiled_matches_interpreted(batch, thread_settings, monkeypatch, seed):
+    lower_thresholds(monkeypatch)
+    compare(Random(seed * 4 + batch))
