@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from opsmith.jit.arguments import Adapter, leaves, signature_of
 from opsmith.jit.variants import Compiled, Variant
 from opsmith.language import Constant, source
-from opsmith.language.captures import Captures, KernelFunction, fingerprint
+from opsmith.language.captures import Captures, KernelFunction, fingerprint, require_ordinary
 from opsmith.language.errors import KernelError
 from opsmith.language.signature import Signature, array_type, statics
 from opsmith.runtime import cache, dispatch
@@ -45,6 +45,7 @@ class Kernel(dispatch.Dispatcher, KernelFunction):
         function = function.function if isinstance(function, Kernel) else function
         if not isinstance(function, FunctionType):
             raise TypeError(f"a kernel is made from a Python function, not {function!r}")
+        require_ordinary(function)
         functools.update_wrapper(self, function)
         source.remember(function)
         self.function, self._target = function, target
@@ -96,7 +97,7 @@ class Kernel(dispatch.Dispatcher, KernelFunction):
             raise error.with_traceback(None) from None
 
     def assembly(self, /, *args: Any, target: str = "host", **kwargs: Any) -> str:
-        """The machine code for such arguments: for "host", "x86-64", "avx2", "avx512" or "aarch64"."""
+        """The machine code for such arguments, on "host", "x86-64", "avx2", "avx512", ..."""
         from opsmith.backends.llvm.target import named
 
         try:

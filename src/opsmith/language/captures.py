@@ -8,13 +8,17 @@ from __future__ import annotations
 
 import builtins
 import enum
+import operator
+import sys
 from collections.abc import Callable, Mapping, Sequence
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from opsmith.ir.source import Path
+from opsmith.language import loops
 from opsmith.language.elements import ElementType, dtype_named_by
 from opsmith.language.errors import KernelNameError, KernelTypeError
 from opsmith.language.loops import MAX_UNROLLED
@@ -30,7 +34,7 @@ class KernelFunction:
     """A compiled function, which another kernel calls by inlining `function`."""
 
     __slots__ = ()
-    function: FunctionType
+    function: Any
 
 
 class Access(enum.IntEnum):
@@ -127,18 +131,22 @@ def fingerprint(thing: object) -> str:
             return f"{name} {thing!r}"
         case np.generic():
             return f"{name} {thing.tobytes()!r}"
-        case _ if meaning(thing) or thing is print or thing is breakpoint:
+        case _ if meaning(thing) or is_debugging_aid(thing):
             return f"{name} {getattr(thing, '__module__', '')}.{getattr(thing, '__name__', '')}"
     return name
 
 
 def _is_plain(thing: object) -> bool:
-    plain = int | float | str | slice | enum.Enum | np.dtype | ElementType
-    return thing is None or thing is ... or (isinstance(thing, plain) and not _is_numpy(thing))
+    plain = isinstance(
+        thing, int | float | str | slice | range | enum.Enum | np.dtype | ElementType
+    )
+    return thing is None or thing is ... or (plain and not isinstance(thing, np.generic))
 
 
-def _is_numpy(thing: object) -> bool:
-    return isinstance(thing, np.generic)
+def is_debugging_aid(thing: object) -> bool:
+    """Whether this is a function that only the interpreter calls."""
+    set_trace = getattr(sys.modules.get("pdb"), "set_trace", print)
+    return any(thing is aid for aid in (print, breakpoint, set_trace))
 
 
 class Outside:
@@ -159,11 +167,13 @@ class Outside:
                 return ElementType(dtype)
             case enum.IntEnum() | enum.IntFlag():
                 return int(thing)
+            case range():
+                return loops.range(thing.start, thing.stop, thing.step)
             case tuple() | list():
                 return self._tuple(path, thing)
             case type() if thing.__module__ in ("builtins", "numpy"):
                 return thing
-        known = thing is MISSING or thing is print or thing is breakpoint or meaning(thing)
+        known = thing is MISSING or is_debugging_aid(thing) or meaning(thing)
         return thing if known or _is_plain(thing) else Captured(self, path)
 
     def _tuple(self, path: Path, items: Sequence[object]) -> tuple[Any, ...]:
@@ -182,20 +192,20 @@ class Captured:
 
     __slots__ = ("_outside", "_path")
 
+    description = "a Python object"
+
     def __init__(self, outside: Outside, path: Path) -> None:
         self._outside = outside
         self._path = path
 
     def __getattr__(self, name: str) -> Any:
-        found = self._outside[(*self._path, ("attr", name))]
-        if found is MISSING:
-            raise AttributeError(f"{self!r} has no attribute {name!r}")
-        return found
+        return attribute_of(self, name)
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(original(self), dict):
             raise KernelTypeError(f"{self!r} cannot be indexed: make it a NumPy array or a tuple")
-        found = self._outside[(*self._path, ("item", key if isinstance(key, str) else int(key)))]
+        key = key if isinstance(key, str) else operator.index(key)
+        found = self._outside[(*self._path, ("item", key))]
         if found is MISSING:
             raise KernelNameError(f"{self!r} has no key {key!r}")
         return found
@@ -205,12 +215,27 @@ class Captured:
         return str(key) if step in ("name", "attr") else f"a {type(original(self)).__name__}"
 
 
+def attribute_of(captured: Captured, name: str) -> Any:
+    found = captured._outside[(*captured._path, ("attr", name))]
+    if found is MISSING:
+        raise AttributeError(f"{captured!r} has no attribute {name!r}")
+    return found
+
+
 def original(captured: Captured) -> Any:
     return captured._outside.captures[captured._path]
 
 
 def path_of(captured: Captured) -> Path:
     return captured._path
+
+
+def require_ordinary(function: FunctionType) -> None:
+    if function.__code__.co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR):
+        raise KernelTypeError(
+            f"{function.__name__} is a generator or is async, which a kernel cannot be or call: "
+            "return a tuple or a tensor"
+        )
 
 
 class Helper:
@@ -226,7 +251,8 @@ class Helper:
                 f"{captured!r} cannot be called in a kernel: call an intrinsic, a function of math "
                 "or NumPy on numbers, another kernel, or a plain Python function"
             )
-        captured.__code__  # noqa: B018 (capturing it makes an edit to the function count)
+        require_ordinary(self.function)
+        attribute_of(captured, "__code__")  # Capturing it makes an edit to the function count.
 
     def defaults(self) -> dict[str, Any]:
         code, captured = self.function.__code__, self._captured
@@ -240,7 +266,8 @@ class Helper:
         if found is MISSING:
             import difflib
 
-            close = difflib.get_close_matches(name, [*self.function.__globals__, *INTRINSICS], 1)
+            known = [*self.function.__code__.co_varnames, *self.function.__globals__, *INTRINSICS]
+            close = difflib.get_close_matches(name, [*known, "range", "len"], 1)
             fix = f": did you mean {close[0]}?" if close else ""
             raise KernelNameError(f"the name {name} is not defined{fix}")
         return found

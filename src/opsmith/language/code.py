@@ -18,6 +18,7 @@ from opsmith.language.loops import Space
 from opsmith.language.messages import Text
 from opsmith.language.operations import map_numbers
 from opsmith.language.scalars import Requirement, Scalar, scalar
+from opsmith.language.views import View
 
 MAX_STATEMENTS = 50_000
 _MAX_REPEATED = 24
@@ -107,6 +108,9 @@ class Code:
 
     def allocate(self, tensor: Tensor, shape: tuple[Expr, ...]) -> None:
         self.emit(Allocate(tensor, shape, self.span))
+
+    def show(self, view: View) -> str:
+        return f"the tensor {view.tensor.name}"
 
 
 def as_local(value: Any) -> Any:

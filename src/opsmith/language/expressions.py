@@ -1,8 +1,9 @@
-"""Python expressions to values: numbers that hold IR, tensors, and what is known while compiling."""
+"""Python expressions to values: numbers that hold IR, tensors, and constants."""
 
 from __future__ import annotations
 
 import ast
+import functools
 import inspect
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +14,7 @@ from opsmith.ir.expressions import FALSE, Const, Expr
 from opsmith.ir.source import Path
 from opsmith.ir.statements import If, Stmt
 from opsmith.language import operations, syntax
-from opsmith.language.captures import Captured, Helper, original, path_of
+from opsmith.language.captures import Captured, Helper, is_debugging_aid, original, path_of
 from opsmith.language.errors import KernelError, KernelTypeError
 from opsmith.language.junctions import Junction, Unusable
 from opsmith.language.loops import unrolled
@@ -33,17 +34,30 @@ from opsmith.language.source import Definition, definition
 from opsmith.language.views import NewTensor
 
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
-    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul,
-    ast.Div: operator.truediv, ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod,
-    ast.LShift: operations.shifted, ast.RShift: operator.rshift, ast.Pow: operations.raised,
-    ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor,
-    ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert,
-    ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge,
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.LShift: operations.shifted,
+    ast.RShift: operator.rshift,
+    ast.Pow: operations.raised,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
     ast.Not: operations.negated,
     ast.Eq: operations.equals,
     ast.NotEq: operations.differs,
     ast.Is: operations.identical,
-    ast.IsNot: lambda x, y: not operations.identical(x, y),
+    ast.IsNot: lambda x, y: operations.negated(operations.identical(x, y)),
     ast.In: lambda x, items: operations.contains(items, x),
     ast.NotIn: lambda x, items: operations.negated(operations.contains(items, x)),
 }
@@ -68,6 +82,9 @@ def unsupported(node: ast.AST) -> KernelError:
         ast.NamedExpr: "assign on a line of its own",
         ast.Dict: "use a tuple or a tensor",
         ast.Set: "use a tuple",
+        ast.Delete: "leave the name as it is",
+        ast.Raise: "name the exception",
+        ast.FunctionDef: "remove the decorator from this inner function",
         ast.Match: "use `if` and `elif`",
         ast.MatMult: "write the product as loops",
     }.get(type(node), "write it with loops, `if` and assignments")
@@ -97,9 +114,9 @@ class Evaluator:
         with self.scope.at(node):
             return operations.condition(self.evaluate(node))
 
-    def apply(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
         with self.scope.as_python():
-            result = function(*arguments, **keywords)
+            result = function(*arguments)
         return self.code.settled(result)
 
     def operate(self, op: ast.AST, *operands: Any) -> Any:
@@ -175,9 +192,13 @@ class Evaluator:
         for count, value in enumerate(self.apply(unrolled, self.evaluate(clause.iter))):
             with self.scope.translation.inside(syntax.position(clause.iter), count):
                 self.assign(clause.target, value)
-                if all(weak(self.test(test)).value for test in clause.ifs):
+                if all(map(self._constant_test, clause.ifs)):
                     items += self._comprehend(element, clauses[1:])
         return items
+
+    def _constant_test(self, node: ast.expr) -> bool:
+        with self.scope.at(node):
+            return bool(weak(self.test(node)))
 
     # Conditional evaluation
 
@@ -206,7 +227,7 @@ class Evaluator:
         if isinstance(test, Const):
             return then() if test.value else otherwise()
         test = self.code.stable(test)
-        junction, bodies = Junction(self.code), []
+        junction, bodies = Junction(self.code), list[list[Stmt]]()
         for arm in (then, otherwise):
             with self.code.nested() as body:
                 junction.arrive({"value": arm()})
@@ -246,15 +267,17 @@ class Evaluator:
 
     def _call(self, node: ast.Call) -> Any:
         callee = self.evaluate(node.func)
-        if callee is print or callee is breakpoint:
+        if is_debugging_aid(callee):
             if self.scope.translation.interpreting:
                 return None
-            raise KernelError(f"{callee.__name__} works only under kernel.interpret(...)")
-        arguments, keywords = list(self._spread(node.args)), {}
+            raise KernelError(f"{ast.unparse(node.func)} works only under kernel.interpret(...)")
+        arguments, keywords = list(self._spread(node.args)), dict[str, Any]()
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             keywords |= {keyword.arg: value} if keyword.arg else self.apply(dict, value)
         if exception := self.exception(callee):
+            if keywords:
+                raise KernelTypeError("an exception in a kernel takes a message and no keywords")
             return Raised(exception, Text(*arguments if len(arguments) < 2 else [tuple(arguments)]))
         if callee is str:
             return Text(*self.code.kept(tuple(arguments)))
@@ -265,7 +288,8 @@ class Evaluator:
         if inspect.isfunction(function):
             name = ast.unparse(node.func)
             operations.check_arguments(name, inspect.signature(function), arguments, keywords)
-        return self.apply(function, *self.code.kept(tuple(arguments)), **keywords)
+        keywords = {name: self.code.kept(value) for name, value in keywords.items()}
+        return self.apply(functools.partial(function, **keywords), *self.code.kept((*arguments,)))
 
     def exception(self, value: Any) -> type[BaseException] | Path | None:
         kind = original(value) if isinstance(value, Captured) else value

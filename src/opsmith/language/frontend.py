@@ -34,6 +34,8 @@ class Translated(NamedTuple):
     """The captured arrays, which follow the passed ones among the function's arguments."""
     loops: tuple[Span, ...]
     merges: dict[Place, Values]
+    written: tuple[bool, ...]
+    """For each of the function's arguments, whether it must be writable."""
 
 
 def translate(
@@ -69,6 +71,10 @@ def argument_values(
     return {name: value(name, kind) for name, kind in zip(names, signature, strict=True)}
 
 
+def read_only(tensor: Tensor) -> str:
+    return f"{tensor.name} is read-only, and the kernel writes to it"
+
+
 class _Attempt:
     def __init__(
         self, captures: Captures, interpreting: bool, flagged: set[tuple[Definition, str]]
@@ -94,7 +100,8 @@ class _Attempt:
         name = self._helper.function.__name__
         function = Function(name, tuple(self._words), tuple(self._arguments), (), (*checks, *body))
         loops = tuple(translation.loops)
-        return Translated(function, tuple(self._captured), loops, translation.merges)
+        writes = tuple(tensor in written for tensor in self._writable)
+        return Translated(function, tuple(self._captured), loops, translation.merges, writes)
 
     def _leaf(self, name: str, kind: ArrayType | Kind) -> Any:
         """The words are in the order in which the dispatcher writes them."""
@@ -117,6 +124,5 @@ class _Attempt:
         return self._captured[path]
 
     def _require_writable(self, tensor: Tensor) -> Check:
-        message = (f"{tensor.name} is read-only, and the kernel writes to it",)
-        failure = Failure(ValueError, message, self._span)
+        failure = Failure(ValueError, (read_only(tensor),), self._span)
         return Check(op("ne", self._writable[tensor], Const(0)), failure)

@@ -2,25 +2,36 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from opsmith.ir.expressions import Const, Expr, Load, Tensor, cast, const
 from opsmith.ir.source import Path, render
 from opsmith.language import operations
-from opsmith.language.captures import Captured, Captures, Helper, Outside, original, path_of
+from opsmith.language.captures import (
+    Captured,
+    Captures,
+    Helper,
+    Outside,
+    is_debugging_aid,
+    original,
+    path_of,
+)
 from opsmith.language.code import as_local
-from opsmith.language.frontend import ROOT, argument_values, translate
+from opsmith.language.expressions import OPERATORS
+from opsmith.language.frontend import ROOT, argument_values, read_only, translate
 from opsmith.language.loops import Space, iterable, unrolled
 from opsmith.language.messages import Text
 from opsmith.language.promotion import Kind
 from opsmith.language.rewriter import RUN, rewritten
-from opsmith.language.scalars import Scalar, subscript, weak
+from opsmith.language.scalars import Scalar, is_number, scalar, subscript, weak
 from opsmith.language.signature import ArrayType, Signature, array_type
 from opsmith.language.source import definition
 from opsmith.language.syntax import Place, Position
@@ -34,6 +45,12 @@ def interpret(
 ) -> Any:
     """`leaves` are the arrays and numbers among the arguments, in order."""
     translated = translate(captures, names, signature, interpreting=True)
+    arrays = [x for x in leaves if isinstance(x, np.ndarray)]
+    arrays += [captures[path] for path in translated.arrays]
+    triples = zip(translated.function.arguments, arrays, translated.written, strict=True)
+    for argument, array, written in triples:
+        if written and not array.flags.writeable:
+            raise ValueError(read_only(argument.tensor))
     run = _Interpreter(captures, translated.merges)
     remaining = iter(leaves)
 
@@ -49,24 +66,17 @@ def interpret(
     function = run.function(run.outside[ROOT])
     code = function.__code__
     positional = [arguments.pop(name) for name in code.co_varnames[: code.co_argcount]]
-    keywords = {
-        name: arguments.pop(name) for name in list(arguments)[::-1] if _is_keyword(function, name)
-    }
-    return run.memory.plain(
-        function(*positional, *itertools.chain(*arguments.values()), **keywords)
-    )
-
-
-def _is_keyword(function: FunctionType, name: str) -> bool:
-    code = function.__code__
-    return name in code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+    keyword_only = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+    keywords = {name: arguments.pop(name) for name in keyword_only}
+    starred = itertools.chain(*arguments.values())
+    return run.memory.plain(function(*positional, *starred, **keywords))
 
 
 class _Arrays:
     """Memory that does everything at once."""
 
     def __init__(self) -> None:
-        self._arrays: dict[Tensor, Array] = {}
+        self._arrays: WeakKeyDictionary[Tensor, Array] = WeakKeyDictionary()
         self._exact: dict[Load, tuple[Expr, Expr]] = {}
         """The float32 running total of each half-precision cell, and what the cell made of it."""
         self.accumulating = False
@@ -81,7 +91,15 @@ class _Arrays:
             return tuple(map(self.plain, value))
         if isinstance(value, View):
             return self._arrays[value.tensor]
-        return value.plain() if isinstance(value, Scalar) else value
+        return scalar(value).plain() if is_number(value) else value
+
+    def show(self, view: View) -> str:
+        index: list[Any] = [int(weak(start)) for start in view.origin]
+        shape = tuple(map(int, view.shape))
+        for axis, steps in zip(view.axes, np.indices(shape, sparse=True), strict=True):
+            if axis.along is not None:
+                index[axis.along] += steps * axis.step
+        return str(np.broadcast_to(self._arrays[view.tensor][tuple(index)], shape))
 
     def stable(self, value: Expr) -> Expr:
         return value
@@ -98,8 +116,6 @@ class _Arrays:
 
     def store(self, cell: Load, value: Expr) -> None:
         array, rounded = self._arrays[cell.tensor], cast(value, cell.dtype)
-        if not array.flags.writeable:
-            raise ValueError(f"{cell.tensor.name} is read-only, and the kernel writes to it")
         array[_index(cell)] = Scalar(rounded).value
         self._exact.pop(cell, None)
         if self.accumulating and cell.dtype.is_half:
@@ -107,7 +123,10 @@ class _Arrays:
         self.accumulating = False
 
     def allocate(self, tensor: Tensor, shape: tuple[Expr, ...]) -> None:
-        self._arrays[tensor] = np.zeros([int(weak(x).value) for x in shape], tensor.dtype.numpy)
+        try:
+            self._arrays[tensor] = np.zeros([int(weak(x)) for x in shape], tensor.dtype.numpy)
+        except ValueError as error:  # The size overflows.
+            raise MemoryError(error) from None
 
 
 def _index(cell: Load) -> tuple[int, ...]:
@@ -140,11 +159,9 @@ class _Interpreter:
     """What rewritten code calls."""
 
     locals = staticmethod(builtins.locals)
-    tuple = staticmethod(builtins.tuple)
+    collect = staticmethod(tuple)
     local = staticmethod(as_local)
     subscript = staticmethod(subscript)
-    raised = staticmethod(operations.raised)
-    shifted = staticmethod(operations.shifted)
 
     def __init__(self, captures: Captures, merges: dict[Place, dict[str, Any]]) -> None:
         self.memory = _Arrays()
@@ -170,6 +187,8 @@ class _Interpreter:
     def callee(self, where: Position, callee: Any) -> Any:
         if isinstance(callee, Captured) and isinstance(original(callee), type):
             return original(callee)
+        if is_debugging_aid(callee):
+            return callee
         if function := operations.intrinsic(callee):
             return lambda *arguments, **keywords: self._made(function(*arguments, **keywords))
         if isinstance(callee, Captured):
@@ -202,6 +221,16 @@ class _Interpreter:
     def indexable(self, value: Any) -> Any:
         return value if isinstance(value, View) else _Indexable(self.memory, value)
 
+    def operate(self, name: str, *operands: Any) -> Any:
+        return OPERATORS[getattr(ast, name)](*operands)
+
+    def compare(self, left: Any, *rest: tuple[str, Callable[[], Any]]) -> Any:
+        for name, operand in rest:
+            held = self.operate(name, left, left := operand())
+            if not held:
+                break
+        return held
+
     def accumulate(self) -> None:
         self.memory.accumulating = True
 
@@ -210,16 +239,15 @@ class _Interpreter:
 
     def each(self, where: Position, thing: Any) -> Iterator[Any]:
         items = iterable(thing)
-        if isinstance(items, Space) and items.bounds:
-            return iter(items)
-        return self.unrolling(where, items, False)
+        is_unrolled = self._merges.get((*self._place, (where, "loop")), {}).get("unrolled")
+        return self.unrolling(where, items) if is_unrolled else iter(items)
 
-    def unrolling(self, where: Position, thing: Any, as_locals: bool) -> Iterator[Any]:
+    def unrolling(self, where: Position, thing: Any) -> Iterator[Any]:
         outer = self._place
         try:
             for count, item in enumerate(unrolled(thing)):
                 self._place = (*outer, (where, count))
-                yield as_local(item) if as_locals else item
+                yield item
         finally:
             self._place = outer
 

@@ -9,6 +9,7 @@ from opsmith.ir.expressions import Expr, Var, const
 from opsmith.ir.statements import Assign, Block, Body, Exit, Label, Let, Stmt
 from opsmith.ir.walk import allocated, defined, exits, transform, variables
 from opsmith.language.code import Code, Unreachable
+from opsmith.language.elements import ElementType
 from opsmith.language.loops import Space
 from opsmith.language.messages import Text
 from opsmith.language.operations import Kinds
@@ -44,10 +45,10 @@ def common_kinds(values: Sequence[Any]) -> Kinds:
 def joined(first: Kinds, second: Kinds) -> Kinds:
     if isinstance(first, Kind) and isinstance(second, Kind):
         return promote([first, second])
-    if type(first) is tuple and type(second) is tuple and len(first) == len(second):
-        kinds = tuple(map(joined, first, second))
-        return None if None in kinds else kinds
-    return None
+    if isinstance(first, Kind | None) or isinstance(second, Kind | None):
+        return None
+    kinds = tuple(map(joined, first, second))
+    return None if None in kinds or len(first) != len(second) else kinds
 
 
 def declare(code: Code, name: str, kinds: Kinds) -> Any:
@@ -141,7 +142,7 @@ class Junction:
 def _same(x: Any, y: Any) -> bool:
     if isinstance(x, Scalar) and isinstance(y, Scalar):
         return x.weak == y.weak and x.expr == y.expr
-    return x is y or (isinstance(x, str) and x == y)
+    return x is y or (type(x) is type(y) and isinstance(x, str | ElementType) and x == y)
 
 
 def _mentions(value: Any) -> set[object]:
@@ -153,8 +154,11 @@ def _mentions(value: Any) -> set[object]:
             return {value.tensor, *variables(*value.origin, *(a.extent for a in value.axes))}
         case Space():
             exprs = [*value.terms, *(bound for pair in value.bounds for bound in pair)]
+            return {*variables(*exprs), *_mentions(value.sources)}
         case Text():
             exprs = list(value.values)
+        case slice():
+            return _mentions((value.start, value.stop, value.step))
         case tuple():
             return set().union(*map(_mentions, value))
     return set(variables(*exprs))

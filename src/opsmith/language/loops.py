@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from opsmith.ir.expressions import ZERO, Const, Expr, maximum, minimum, op, select
 from opsmith.language.errors import KernelTypeError
 from opsmith.language.scalars import Requirement, Scalar, describe, integer, weak
-from opsmith.language.views import View
+from opsmith.language.views import MAX_RANK, View
 
 Bounds = tuple[Expr, Expr]
 
@@ -28,6 +29,8 @@ class Space:
     item: Callable[..., Any]
     terms: tuple[Expr, ...] = ()
     requirements: tuple[Requirement, ...] = ()
+    sources: tuple[Space | View, ...] = ()
+    """What `item` reads, besides its arguments."""
 
     description = "a range"
 
@@ -36,9 +39,19 @@ class Space:
         for counters in _product(ranges):
             yield self.item(*map(Const, counters), *self.terms)
 
+    def __bool__(self) -> bool:
+        raise KernelTypeError("a range cannot be a condition: test its len()")
+
     @property
     def is_constant(self) -> bool:
         return all(isinstance(bound, Const) for pair in self.bounds for bound in pair)
+
+    @property
+    def is_short(self) -> bool:
+        """Whether the counters are known, and take no more values than a tensor may have axes."""
+        if not self.is_constant:
+            return False
+        return math.prod(max(weak(b - a).value, 0) for a, b in self.bounds) <= MAX_RANK
 
     @property
     def count(self) -> Expr:
@@ -104,7 +117,7 @@ def iterable(thing: object) -> Space | tuple[Any, ...]:
     if isinstance(thing, Space | tuple):
         return thing
     if isinstance(thing, View) and thing.axes:
-        return Space(((ZERO, thing.axes[0].extent),), thing.at)
+        return Space(((ZERO, thing.axes[0].extent),), thing.at, sources=(thing,))
     fix = ": use range()" if isinstance(thing, Scalar | int) else ""
     raise KernelTypeError(f"cannot loop over {describe(thing)}{fix}")
 
@@ -141,7 +154,7 @@ def reverse(thing: Any) -> Any:
     items = iterable(thing)
     if isinstance(items, tuple):
         return items[::-1]
-    return Space(((ZERO, items.count),), lambda i: items.nth(items.count - 1 - i))
+    return Space(((ZERO, items.count),), lambda i: items.nth(items.count - 1 - i), sources=(items,))
 
 
 def numbered(thing: Any, start: Any = 0) -> Any:
@@ -149,7 +162,8 @@ def numbered(thing: Any, start: Any = 0) -> Any:
     if isinstance(items, tuple):
         return tuple((start + position, item) for position, item in enumerate(items))
     first = integer(start, "the start of enumerate")
-    return Space(((ZERO, items.count),), lambda i, k: (weak(k + i), items.nth(i)), (first,))
+    bounds = ((ZERO, items.count),)
+    return Space(bounds, lambda i, k: (weak(k + i), items.nth(i)), (first,), sources=(items,))
 
 
 def zipped(*things: Any, strict: bool = False) -> Any:
@@ -163,4 +177,5 @@ def zipped(*things: Any, strict: bool = False) -> Any:
         for space in spaces
         if strict
     )
-    return Space(((ZERO, count),), lambda i: tuple(s.nth(i) for s in spaces), (), tuple(even))
+    bounds = ((ZERO, count),)
+    return Space(bounds, lambda i: tuple(s.nth(i) for s in spaces), (), (*even,), (*spaces,))

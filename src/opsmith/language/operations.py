@@ -13,10 +13,12 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
-from opsmith.ir.expressions import TRUE, Const, Expr, op
-from opsmith.language.captures import Captured, original
+from opsmith.ir.dtypes import BOOL
+from opsmith.ir.expressions import Const, Expr, op
+from opsmith.language.captures import Captured, attribute_of, original
 from opsmith.language.elements import ElementType
 from opsmith.language.errors import KernelIndexError, KernelTypeError
+from opsmith.language.loops import Space
 from opsmith.language.messages import Text
 from opsmith.language.promotion import Kind
 from opsmith.language.scalars import (
@@ -69,8 +71,12 @@ def condition(value: Any) -> Expr:
 
 
 def attribute(value: Any, name: str) -> Any:
+    if isinstance(value, Captured):
+        return attribute_of(value, name)
+    if isinstance(value, tuple) and name in dir(list) and not hasattr(value, name):
+        raise KernelTypeError("a list cannot change in a kernel: use allocate(shape, dtype)")
     allowed = _ATTRIBUTES.get(type(value), ())
-    if name in allowed or isinstance(value, Captured | SimpleNamespace | enum.Enum | tuple | str):
+    if name in allowed or isinstance(value, SimpleNamespace | enum.Enum | tuple | str):
         return getattr(value, name)
     choices = f": it has {', '.join(allowed)}" if allowed else ""
     raise KernelTypeError(f"{describe(value)} has no attribute {name} in a kernel{choices}")
@@ -81,6 +87,7 @@ def item(memory: Memory, value: Any, key: Any) -> Any:
         raise KernelIndexError(f"this is a number ({describe(value)}), so it cannot be indexed")
     if not isinstance(value, tuple):
         return value[key]
+    key = key.read() if isinstance(key, Readable) else key
     if isinstance(key, Scalar) and value and all(map(is_number, value)):
         return _choose(memory, value, memory.stable(integer(key, "a subscript")))
     if isinstance(key, Scalar) and not isinstance(key.expr, Const):
@@ -112,6 +119,8 @@ def equals(x: Any, y: Any) -> Any:
         return len(x) == len(y) and _weak_bool(operator.and_, map(equals, x, y), True)
     if isinstance(x, Captured) or isinstance(y, Captured):
         return identical(x, y)
+    if isinstance(x, Space | Text) or isinstance(y, Space | Text):
+        raise KernelTypeError("ranges and formatted strings cannot be compared in a kernel")
     return x == y
 
 
@@ -141,7 +150,7 @@ def contains(items: Any, x: Any) -> Any:
     if isinstance(items, str):
         return x in items
     if not isinstance(items, tuple):
-        raise KernelTypeError(f"`in` needs a tuple, not {describe(items)}")
+        raise KernelTypeError(f"`in` needs a tuple, not {describe(items)}: compare with < or ==")
     return _weak_bool(operator.or_, (equals(x, each) for each in items), False)
 
 
@@ -153,19 +162,19 @@ def negated(x: Any) -> Scalar:
     return weak(~condition(x))
 
 
-def identical(x: Any, y: Any) -> bool:
-    """Only what is fixed while compiling has an identity."""
+def identical(x: Any, y: Any) -> Any:
+    """Only booleans, and what is fixed while compiling, have an identity."""
     if isinstance(x, Captured) and isinstance(y, Captured):
         raise KernelTypeError(f"{x!r} and {y!r} cannot be compared: compare strings or numbers")
-    x, y = (_plain_bool(z) for z in (x, y))
+    if is_number(x) and is_number(y):
+        flags = [kind_of(z).dtype is BOOL for z in (x, y)]
+        if not any(flags):
+            raise KernelTypeError("numbers cannot be compared with `is` in a kernel: use ==")
+        return weak(truth(x == y if all(flags) else False))
     if isinstance(x, View) and isinstance(y, View):
         raise KernelTypeError("tensors cannot be compared with `is` in a kernel")
-    return x == y if isinstance(x, ElementType) or isinstance(y, ElementType) else x is y
-
-
-def _plain_bool(x: Any) -> Any:
-    is_flag = isinstance(x, Scalar) and x.weak and x.expr in (TRUE, ~TRUE)
-    return x.value if is_flag else x
+    by_value = isinstance(x, ElementType | str) or isinstance(y, ElementType | str)
+    return x == y if by_value else x is y
 
 
 def intrinsic(callee: Any) -> Callable[..., Any] | None:

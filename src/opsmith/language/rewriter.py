@@ -40,6 +40,10 @@ def _call(method: str, *arguments: Any) -> ast.Call:
     return ast.Call(ast.Attribute(ast.Name(RUN, ast.Load()), method, ast.Load()), nodes, [])
 
 
+def _is_inserted(node: ast.Call) -> bool:
+    return isinstance(node.func, ast.Attribute) and getattr(node.func.value, "id", None) == RUN
+
+
 def _on_line_of(node: ast.expr | ast.stmt, value: ast.expr) -> ast.Expr:
     line = {"lineno": node.lineno, "end_lineno": node.lineno, "col_offset": 0, "end_col_offset": 0}
     return ast.Expr(value, **line)
@@ -78,6 +82,18 @@ def _parameters(arguments: ast.arguments) -> list[str]:
 def _last(first: ast.expr, second: ast.expr) -> ast.expr:
     pair = ast.Tuple([first, second], ast.Load())
     return ast.copy_location(ast.Subscript(pair, ast.Constant(1), ast.Load()), second)
+
+
+def _merged(node: ast.expr, value: ast.expr) -> ast.expr:
+    return _call("merged", (syntax.position(node), "value"), "value", value)
+
+
+def _name(operator: ast.AST) -> str:
+    return type(operator).__name__
+
+
+def _deferred(value: ast.expr) -> ast.expr:
+    return ast.Lambda(ast.arguments([], [], None, [], [], None, []), value)
 
 
 class _Rewriter(ast.NodeTransformer):
@@ -165,7 +181,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
-        node.func = _call("callee", syntax.position(node), node.func)
+        if not _is_inserted(node):
+            node.func = _call("callee", syntax.position(node), node.func)
         return node
 
     def visit_List(self, node: ast.List) -> ast.AST:
@@ -173,8 +190,23 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
-        guarded = {ast.Pow: "raised", ast.LShift: "shifted"}.get(type(node.op))
-        return _call(guarded, node.left, node.right) if guarded else node
+        guarded = isinstance(node.op, ast.Pow | ast.LShift)
+        return _call("operate", _name(node.op), node.left, node.right) if guarded else node
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        self.generic_visit(node)
+        return _call("operate", "Not", node.operand) if isinstance(node.op, ast.Not) else node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        """A chain stops at the first false link, so its operands are evaluated on demand."""
+        self.generic_visit(node)
+        if len(node.ops) == 1:
+            return _call("operate", _name(node.ops[0]), node.left, *node.comparators)
+        links = [
+            ast.Tuple([ast.Constant(_name(op)), _deferred(operand)], ast.Load())
+            for op, operand in zip(node.ops, node.comparators, strict=True)
+        ]
+        return _merged(node, _call("compare", node.left, *links))
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         node.slice = _widened(node.slice)
@@ -183,39 +215,38 @@ class _Rewriter(ast.NodeTransformer):
             node.value = _call("indexable", node.value)
         return node
 
-    def visit_Widened(self, node: Widened) -> ast.AST:
-        return _call("subscript", self.visit(node.value))
+    def _conditional(self, node: ast.expr) -> ast.AST:
+        self.generic_visit(node)
+        return _merged(node, node)
 
-    def _merged(self, node: ast.expr) -> ast.AST:
-        return _call("merged", (syntax.position(node), "value"), "value", self.generic_visit(node))
-
-    visit_IfExp = visit_BoolOp = visit_Compare = _merged
+    visit_IfExp = visit_BoolOp = _conditional
 
     def _comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> ast.AST:
         places = [syntax.position(clause.iter) for clause in node.generators]
         self.generic_visit(node)
+        clauses = []
         for clause, where in zip(node.generators, places, strict=True):
-            clause.iter = _call(
-                "unrolling", where, clause.iter, isinstance(clause.target, ast.Name)
-            )
-        return _call("tuple", node)
+            items = _call("unrolling", where, clause.iter)
+            clauses.append(ast.comprehension(clause.target, items, [], 0))
+            # `:=` cannot rebind a comprehension's names, but a further clause can.
+            for name in syntax.bound_names(clause.target):
+                value = ast.Tuple([_call("local", ast.Name(name, ast.Load()))], ast.Load())
+                clauses.append(ast.comprehension(ast.Name(name, ast.Store()), value, [], 0))
+            clauses[-1].ifs = clause.ifs
+        node.generators = clauses
+        return _call("collect", node)
 
     visit_ListComp = visit_GeneratorExp = _comprehension
-
-
-class Widened(ast.expr):
-    _fields = ("value",)
-    value: ast.expr
 
 
 _ACCUMULATING = ast.Add, ast.Sub, ast.Mult
 
 
 def _widened(node: ast.expr) -> ast.expr:
-    """Mark the operands of a subscript's arithmetic."""
+    """Make the operands of a subscript's arithmetic int64."""
 
     def operand(child: ast.expr) -> ast.expr:
-        return ast.copy_location(Widened(value=_widened(child)), child)
+        return ast.copy_location(_call("subscript", _widened(child)), child)
 
     match node:
         case ast.BinOp():

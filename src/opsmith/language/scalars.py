@@ -43,6 +43,8 @@ class Scalar:
     __slots__ = ("expr", "requirements", "weak")
     __array_ufunc__ = None
 
+    description = "a number"
+
     def __init__(
         self, expr: Expr, weak: bool = False, requirements: tuple[Requirement, ...] = ()
     ) -> None:
@@ -165,7 +167,9 @@ def describe(value: object) -> str:
     """What kind of thing a value is, for messages."""
     if isinstance(value, Scalar):
         return str(value.kind)
-    return "None" if value is None else getattr(value, "description", f"a {type(value).__name__}")
+    kind = type(value)
+    article = "an" if kind.__name__[0] in "aeiou" else "a"
+    return "None" if value is None else getattr(kind, "description", f"{article} {kind.__name__}")
 
 
 def convert(x: Real, kind: Kind) -> Scalar:
@@ -316,5 +320,7 @@ def integer(x: object, role: str) -> Expr:
     if isinstance(x, Scalar) and x.expr.dtype.is_integer:
         widened: Scalar = subscript(x)
         return widened.expr
+    if type(x) is int:
+        raise KernelTypeError(f"{role} must fit in 64 bits")
     fix = ": convert it with int()" if isinstance(x, Scalar | float | bool) else ""
-    raise KernelTypeError(f"{role} must be a 64-bit integer, not {describe(x)}{fix}")
+    raise KernelTypeError(f"{role} must be an integer, not {describe(x)}{fix}")

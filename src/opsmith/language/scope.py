@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,14 +12,17 @@ from typing import Any, NamedTuple
 from opsmith.ir.expressions import Tensor
 from opsmith.ir.source import Span
 from opsmith.language import syntax
-from opsmith.language.captures import Helper
+from opsmith.language.captures import Captured, Helper
 from opsmith.language.code import Code, as_local
+from opsmith.language.elements import ElementType
 from opsmith.language.errors import KernelError, KernelIndexError, KernelNameError, KernelTypeError
 from opsmith.language.junctions import Junction, Unset, Unusable, Values, assignments
+from opsmith.language.loops import Space
 from opsmith.language.messages import Text
 from opsmith.language.scalars import Scalar, scalar, truth
 from opsmith.language.source import Definition
 from opsmith.language.syntax import Place
+from opsmith.language.views import View
 
 
 class NeedsFlag(Exception):
@@ -94,7 +98,7 @@ class Scope:
         except KernelError:
             raise
         except (TypeError, AttributeError) as error:
-            raise KernelTypeError(str(error).replace("'Scalar'", "a number")) from None
+            raise KernelTypeError(_in_users_words(str(error))) from None
         except LookupError as error:
             raise KernelIndexError(str(error)) from None
         except (ArithmeticError, ValueError) as error:
@@ -131,6 +135,12 @@ class Scope:
             self.values[name] = home
         else:
             self.values[name] = self.code.kept(value, name)
+
+
+def _in_users_words(message: str) -> str:
+    for kind in (Scalar, View, Space, Text, ElementType, Captured, Closure):
+        message = re.sub(f"['\"]{kind.__name__}['\"]( object)?", kind.description, message)
+    return message
 
 
 def flag(name: str) -> str:

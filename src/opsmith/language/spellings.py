@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from opsmith import language
-from opsmith.ir.dtypes import BF16, BOOL, F32, F64, DType
+from opsmith.ir.dtypes import BF16, BOOL, F32, DType
 from opsmith.language import intrinsics as i
 from opsmith.language import loops
 from opsmith.language.elements import ElementType, dtype_named_by, require_dtype
 from opsmith.language.errors import KernelTypeError
 from opsmith.language.promotion import WEAK_BOOL, WEAK_FLOAT, WEAK_INT, Kind, promote
-from opsmith.language.scalars import Scalar, arithmetic, convert, real, scalar, where
+from opsmith.language.scalars import Scalar, arithmetic, convert, describe, real, scalar, where
 from opsmith.language.views import View
 
 INTRINSICS: dict[str, Any] = {name: getattr(language, name) for name in language.__all__}
@@ -48,8 +48,10 @@ def _to_bool(x: Any) -> Any:
 def _round(x: Any, digits: Any = None) -> Any:
     if digits is None:
         return i.rint(x)
-    scale = 10.0 ** abs(operator.index(digits))
-    x = scalar(x)
+    x, digits = scalar(x), operator.index(digits)
+    if digits >= 0 and not x.expr.dtype.is_float:
+        return x
+    scale = 10.0 ** abs(digits)
     rounded = i.rint(x * scale) / scale if digits >= 0 else i.rint(x / scale) * scale
     return convert(rounded, x.kind)
 
@@ -86,7 +88,13 @@ def _dtype_of(x: Any) -> DType:
     return x.dtype.code if isinstance(x, View | Scalar) else require_dtype(x)
 
 
+def _zeros(shape: Any, dtype: Any = "float64") -> Any:
+    return i.output_tensor(shape, dtype)
+
+
 def _like(x: Any, dtype: Any = None) -> Any:
+    if not isinstance(x, View):
+        raise KernelTypeError(f"a tensor is needed, not {describe(x)}")
     return i.output_tensor(x.shape, x.dtype if dtype is None else dtype)
 
 
@@ -101,6 +109,7 @@ def _float_info(dtype: Any) -> SimpleNamespace:
     code = _dtype_of(dtype)
     if not code.is_float:
         raise KernelTypeError(f"finfo needs a float dtype, not {code}")
+    info: Any
     if code is BF16:
         import ml_dtypes
 
@@ -140,12 +149,23 @@ _SAME_NAME = (
 )
 _INVERSES = "sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"
 _OPERATORS = {
-    "add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv",
-    "floor_divide": "floordiv", "remainder": "mod",
-    "left_shift": "lshift", "right_shift": "rshift",
-    "bitwise_and": "and_", "bitwise_or": "or_", "bitwise_xor": "xor",
-    "less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge",
-    "equal": "eq", "not_equal": "ne",
+    "add": "add",
+    "subtract": "sub",
+    "multiply": "mul",
+    "divide": "truediv",
+    "floor_divide": "floordiv",
+    "remainder": "mod",
+    "left_shift": "lshift",
+    "right_shift": "rshift",
+    "bitwise_and": "and_",
+    "bitwise_or": "or_",
+    "bitwise_xor": "xor",
+    "less": "lt",
+    "less_equal": "le",
+    "greater": "gt",
+    "greater_equal": "ge",
+    "equal": "eq",
+    "not_equal": "ne",
 }
 
 _SPELLINGS: dict[Any, Callable[..., Any]] = {
@@ -207,8 +227,8 @@ _SPELLINGS: dict[Any, Callable[..., Any]] = {
     np.logical_not: lambda x: ~convert(x, Kind(BOOL)),
     np.prod: _product,
     np.ndindex: loops.grid,
-    np.zeros: lambda shape, dtype=ElementType(F64): i.output_tensor(shape, dtype),
-    np.empty: lambda shape, dtype=ElementType(F64): i.output_tensor(shape, dtype),
+    np.zeros: _zeros,
+    np.empty: _zeros,
     np.zeros_like: _like,
     np.empty_like: _like,
     np.dtype: lambda dtype: ElementType(require_dtype(dtype)),

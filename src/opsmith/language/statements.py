@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from opsmith.ir.expressions import TRUE, Const, Expr, Var
+from opsmith.ir.expressions import TRUE, Const, Expr, Var, equal
 from opsmith.ir.statements import (
     ArgumentResult,
     For,
@@ -35,7 +35,7 @@ from opsmith.language.junctions import (
 )
 from opsmith.language.loops import Space, iterable, unrolled
 from opsmith.language.messages import Text
-from opsmith.language.scalars import describe, is_number, scalar
+from opsmith.language.scalars import describe, is_number, scalar, weak
 from opsmith.language.scope import Scope, Targets, flag
 from opsmith.language.views import View
 
@@ -113,7 +113,7 @@ class Translator(Evaluator):
                 case ast.Name(name):
                     self.scope.bind(name, value)
                 case ast.Tuple(targets) | ast.List(targets):
-                    items = self.code.kept(self.apply(unrolled, value))
+                    items = self.code.kept(self.apply(self._items, value, targets))
                     for part, item in zip(targets, _unpacked(targets, items), strict=True):
                         self.assign(part.value if isinstance(part, ast.Starred) else part, item)
                 case ast.Subscript(base, key):
@@ -121,6 +121,17 @@ class Translator(Evaluator):
                     self.apply(operations.store, view, index, value)
                 case _:
                     raise KernelError("only names and the cells of tensors can be assigned")
+
+    def _items(self, value: Any, targets: Sequence[ast.expr]) -> tuple[Any, ...]:
+        """The names tell the length of a row, as in `r, g, b = image[i, j]`."""
+        if is_number(value):
+            raise KernelTypeError(f"cannot unpack a single {describe(value)} into several names")
+        items, count = iterable(value), len(targets)
+        if isinstance(items, tuple) or any(isinstance(x, ast.Starred) for x in targets):
+            return unrolled(items)
+        text = Text("cannot unpack ", weak(items.count), f" values into {count} names")
+        self.code.check(equal(items.count, count), ValueError, text)
+        return tuple(items.nth(Const(position)) for position in range(count))
 
     def _update(self, node: ast.AugAssign) -> None:
         if not isinstance(target := node.target, ast.Subscript):
@@ -170,7 +181,7 @@ class Translator(Evaluator):
         if isinstance(test, Const):
             arms[not test.value]()
             return
-        junction, before, bodies = Junction(self.code), self.scope.values, []
+        junction, before, bodies = Junction(self.code), self.scope.values, list[list[Stmt]]()
         for arm in arms:
             self.scope.values = dict(before)
             with self.code.nested() as body:
@@ -188,10 +199,25 @@ class Translator(Evaluator):
     def _for(self, node: ast.For) -> None:
         with self.scope.at(node.iter):
             items = self.apply(iterable, self.evaluate(node.iter))
-        if isinstance(items, Space) and items.bounds:
-            self._repeat(node, items)
-        else:
-            self._unroll(node, self.code.kept(tuple(items)))
+        rolled = isinstance(items, Space) and bool(items.bounds)
+        self.scope.translation.record(node.iter, "loop", {"unrolled": False})
+        if not (rolled and self._try_to_repeat(node, items)):
+            self.scope.translation.record(node.iter, "loop", {"unrolled": True})
+            self._unroll(node, self.code.kept(unrolled(items)))
+
+    def _try_to_repeat(self, node: ast.For, space: Space) -> bool:
+        """A short constant range is unrolled instead if its body needs a constant counter."""
+        scope = self.scope
+        before = dict(scope.values), scope.homes
+        try:
+            self._repeat(node, space)
+        except KernelError:
+            if not space.is_short:
+                raise
+            scope.values, scope.homes = before
+            scope.translation.loops.pop(scope.span(node), None)
+            return False
+        return True
 
     def _unroll(self, node: ast.For, items: tuple[Any, ...]) -> None:
         broken = Junction(self.code)
@@ -215,10 +241,10 @@ class Translator(Evaluator):
             *([node.target] if isinstance(node, ast.For) else []), *node.body
         )
         names += [flag(name) for name in names if flag(name) in before]
-        counters = [Var(names[0]) for _ in space.bounds] if space else []
+        counters = [Var(names[0]) for _ in space.bounds] if space is not None else []
         lost = {name: _after_loop(before.get(name, Unset())) for name in names}
-        found = {name: common_kinds([before.get(name)]) for name in names}
-        kinds = None
+        found: Values = {name: common_kinds([before.get(name)]) for name in names}
+        kinds: Values | None = None
         while found != kinds:
             found = kinds = {name: kind for name, kind in found.items() if kind is not None}
             targets = Targets(Junction(self.code), Junction(self.code))
@@ -228,13 +254,13 @@ class Translator(Evaluator):
             with self.code.nested() as body:
                 if isinstance(node, ast.While):
                     self._leave_unless(node, targets.broken)
-                elif space:
+                elif space is not None:
                     self.assign(node.target, space.item(*counters, *space.terms))
                 self._iterate(node, targets)
             scope.homes = outer_homes
             for edge in targets.continued.edges.values():
                 found = {name: joined(found[name], common_kinds([edge[name]])) for name in kinds}
-        scope.translation.record(node, "head", kinds)
+        scope.translation.record(node, "head", found)
         loop: Stmt = targets.continued.leading_to(body, homes)
         with self.code.nested() as rest:
             if space is None:

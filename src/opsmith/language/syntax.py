@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from opsmith.ir.source import Span
@@ -52,7 +52,7 @@ def body_of(node: ast.FunctionDef | ast.Lambda) -> list[ast.stmt]:
 
 def signature(arguments: ast.arguments, defaults: Mapping[str, Any]) -> inspect.Signature:
     p = inspect.Parameter
-    groups = [
+    groups: list[tuple[Sequence[ast.arg | None], Any]] = [
         (arguments.posonlyargs, p.POSITIONAL_ONLY),
         (arguments.args, p.POSITIONAL_OR_KEYWORD),
         ([arguments.vararg], p.VAR_POSITIONAL),

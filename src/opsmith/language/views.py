@@ -45,6 +45,8 @@ class Memory(Protocol):
 
     def allocate(self, tensor: Tensor, shape: tuple[Expr, ...]) -> None: ...
 
+    def show(self, view: View) -> str: ...
+
 
 class Axis(NamedTuple):
     extent: Expr
@@ -103,7 +105,8 @@ class View(Readable):
 
     def transpose(self, *order: Any) -> View:
         order = order[0] if len(order) == 1 and isinstance(order[0], tuple) else order
-        picks = [range(self.ndim)[axis] for axis in order] or range(self.ndim)[::-1]
+        given = [operator.index(axis) for axis in order] or range(self.ndim)[::-1]
+        picks = [axis + self.ndim if axis < 0 else axis for axis in given]
         if sorted(picks) != list(range(self.ndim)):
             raise KernelIndexError(f"{order} is not an order of {self.ndim} axes")
         return replace(self, axes=tuple(self.axes[axis] for axis in picks), whole=False)
@@ -150,13 +153,14 @@ class View(Readable):
                 f"too many subscripts: {self.tensor.name} has rank {self.ndim} here, "
                 f"and {self.ndim - spare} were given"
             )
+        if sum(k is ... for k in keys) > 1:
+            raise KernelIndexError("a subscript has at most one `...`")
         origin, axes, remaining = list(self.origin), [], iter(self.axes)
         for part in keys:
             if part is None:
                 axes.append(Axis(ONE, None))
             elif part is ...:
                 axes += [next(remaining) for _ in range(spare)]
-                spare = 0
             elif isinstance(part, slice):
                 first, kept = self._slice(axis := next(remaining), part)
                 _advance(origin, axis, first)
@@ -197,15 +201,22 @@ class View(Readable):
     def __neg__(self) -> Scalar:
         return -self.read()
 
+    def __pos__(self) -> Scalar:
+        return self.read()
+
+    def __invert__(self) -> Scalar:
+        return ~self.read()
+
     def __repr__(self) -> str:
-        return f"<{self.tensor.name}: {self.dtype} tensor of shape {self.shape}>"
+        return self.memory.show(self)
 
 
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift"):
-    setattr(View, f"__{_name}__", _forwarded(getattr(operator, _name)))
-    setattr(View, f"__r{_name}__", _forwarded(getattr(operator, _name), reflected=True))
-for _name in ("lt", "le", "gt", "ge", "eq", "ne", "and", "or", "xor"):
+_ARITHMETIC = "add", "sub", "mul", "truediv", "floordiv", "mod", "pow"
+_BINARY = *_ARITHMETIC, "lshift", "rshift", "and", "or", "xor"
+for _name in (*_BINARY, "lt", "le", "gt", "ge", "eq", "ne"):
     setattr(View, f"__{_name}__", _forwarded(getattr(operator, f"__{_name}__")))
+for _name in _BINARY:
+    setattr(View, f"__r{_name}__", _forwarded(getattr(operator, f"__{_name}__"), reflected=True))
 
 
 @dataclass(frozen=True)

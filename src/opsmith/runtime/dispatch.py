@@ -83,8 +83,10 @@ class _Spec(ctypes.Structure):
     )
 
 
-_MEMBERS = (_Member * 2)((b"__vectorcalloffset__", _SSIZE_MEMBER, _VECTORCALL_SLOT, _READ_ONLY))
-_SLOTS = (_Slot * 2)((_MEMBERS_SLOT, ctypes.addressof(_MEMBERS)))
+_MEMBERS = (_Member * 2)(
+    _Member(b"__vectorcalloffset__", _SSIZE_MEMBER, _VECTORCALL_SLOT, _READ_ONLY)
+)
+_SLOTS = (_Slot * 2)(_Slot(_MEMBERS_SLOT, ctypes.addressof(_MEMBERS)))
 _SPEC = _Spec(b"opsmith.Native", _VECTORCALL_SLOT + 8, 0, _BASETYPE, ctypes.addressof(_SLOTS))
 _from_spec = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p)(
     ("PyType_FromSpec", ctypes.pythonapi)
@@ -95,8 +97,8 @@ _Native: Any = _from_spec(ctypes.addressof(_SPEC))
 class Dispatcher(_Native):  # type: ignore[misc]
     """Once `go_native` has run, calls try each variant, and come to `__call__` only if none suits.
 
-    `_variants` has pairs of a `Variant` record and the object that owns it, whose `exception` method
-    makes what a failure raises.
+    `_variants` has pairs of a `Variant` record and the object that owns it, whose `exception`
+    method makes what a failure raises.
     """
 
     __slots__ = ("_parameters", "_variants")  # Native code reads these, after the call slot.

@@ -134,7 +134,8 @@ def _other(b: Builder, into: Unpacked, argument: Value, constant: Value) -> None
     with b.when(is_a(argument, "PyTuple_Type")):
         into.append("key", Tag.TUPLE | Object(argument).length << 8)
         with b.range(0, Object(argument).length) as position:
-            with b.when(~_one(into, objects.tuple_item(argument, position), constant)):
+            item = objects.tuple_item(argument, position)
+            with b.when(~_one(into, item, constant)):
                 b.ret(False)
         b.ret(True)
     with b.when(is_a(argument, "PyBool_Type") | (argument == b.symbol("_Py_NoneStruct"))):
