@@ -194,6 +194,8 @@ def test_nothing_leaks():
                 with pytest.raises((AssertionError, IndexError, TypeError)):
                     work(*arguments)
         gc.collect()
+        # CPython's bounded cache of attribute look-ups keeps names alive.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         watched = a, pair, table, a.dtype, work, work._variants, IndexError
         return [sys.getrefcount(x) for x in watched], tracemalloc.get_traced_memory()[0]
 

@@ -109,7 +109,8 @@ def scale(a):
         out[i] = helpers.combine(a[i], K)
     return out
 result = scale(np.array([1, 2]))
-print(result, any(name in sys.modules for name in ("islpy", "llvmlite.ir", "opsmith.passes")))
+compiler = {"islpy", "opsmith.passes", "opsmith.backends.llvm.builder", "opsmith.language.frontend"}
+print(result, bool(compiler & set(sys.modules)))
 """
 
 
@@ -134,7 +135,8 @@ def test_a_bad_cache_costs_only_a_compile(damage, tmp_path, monkeypatch):
     monkeypatch.setenv("OPSMITH_CACHE_DIR", str(folder := tmp_path / "cache"))
     if damage == "truncated":
         kernel(f)(1)
-        assert (entries := [path for path in folder.rglob("*") if path.is_file()])
+        entries = [path for path in folder.rglob("*") if path.is_file()]
+        assert entries
         for path in entries:
             path.write_bytes(path.read_bytes()[:100])
     else:

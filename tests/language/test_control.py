@@ -126,6 +126,7 @@ def test_helpers_closures_and_comprehensions():
         return (
             (clipped(n), clipped(n, 2, high=3), spread(n, *pairs, extra=1), factorial(5)),
             (before, twice(lambda x: x * n, 3), sum(terms), pairs, inner(n)),
+            tuple(f(n) for f in (lambda x: x + 1, lambda x, y=2: x * y)),
             (any(p > 3 for p in pairs), all(p > 3 for p in pairs)),
         )
 
@@ -200,8 +201,10 @@ def test_returns_differ_by_path():
     @kernel
     def pick(a, n):
         for i in range(n):
+            n += 0
             if i == 5:
-                return a
+                n = a  # Not a number, on a path that leaves the loop.
+                return n  # noqa: RET504
         if n == 0:
             return None
         if n == 1:

@@ -26,7 +26,9 @@ def k(a, n):
 
 # The body of a kernel, what its error says, and what is underlined.
 MISTAKES = [
-    ("c = output_tensor(a.shape)", "call it as output_tensor(shape, dtype)", "output_tensor(a.shape)"),
+    ("return a[[0, 1]]", "a list cannot be a subscript", "a[[0, 1]]"),
+    ("return np.ones(3)", "cannot be called in a kernel", "np.ones(3)"),
+    ("c = output_tensor(a.shape)", "as output_tensor(shape, dtype)", "output_tensor(a.shape)"),
     ("allocate(a.shape, dtyp='int8')", "call it as allocate(", "allocate(a.shape, dtyp='int8')"),
     ("output_tensor(3, 'float31')", "is not a dtype", "output_tensor(3, 'float31')"),
     ("output_tensor(a, a.dtype)", "a shape is a tuple", "output_tensor(a, a.dtype)"),

@@ -107,6 +107,7 @@ def test_numpy_functions_that_are_not_ufuncs():
             out[i] = np.where(a[i] > 0, np.clip(a[i], 1, 2), np.round(a[i], 1))
         mixed = np.zeros(np.prod(a.shape), np.result_type(a, np.int32))
         limits = np.finfo(a.dtype).max, np.finfo(np.float32).eps, np.iinfo(np.int8).min
+        limits += np.issubdtype(a.dtype, np.floating), np.issubdtype(a.dtype, np.float64)
         return out, wide, mixed, limits, np.dtype("int16").itemsize, a.itemsize, a.ndim
 
     a = np.float32([[0.5, 1.5, 9], [-0.26, -1, 0]])

@@ -105,6 +105,16 @@ def test_subscript_arithmetic_is_wide():
     check_raises(look_up, np.arange(3), huge, error=IndexError)
 
 
+def test_subscript_arithmetic_inside_calls_and_on_hashes():
+    @kernel
+    def look_up(table, k, h):
+        inside = table[max(k[1] - k[0], 0)], table[k[0] + k[0] if k[1] else 0]
+        return *inside, table[h % len(table)], table[h >> 60]
+
+    expected = tuple(np.int64([0, 400, (2**64 - 2) % 1000, 15]))
+    check(look_up, np.arange(1000), np.uint8([200, 130]), np.uint64(2**64 - 2), gives=expected)
+
+
 def test_stores_truncate_and_saturate():
     @kernel
     def store(values, outputs):

@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 
 from opsmith.jit.arguments import Adapter, leaves, signature_of
 from opsmith.jit.variants import Compiled, Variant
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from opsmith.jit.explain import Explanation
 
 _MAX_VARIANTS = 512
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 # LLVM and isl each compile for one thread at a time.
 _lock = threading.RLock()
@@ -36,6 +38,19 @@ os.register_at_fork(
 class _Call(NamedTuple):
     arguments: tuple[Any, ...]
     adapter: Adapter
+
+
+def _hiding_the_compiler(method: Callable[_P, _T]) -> Callable[_P, _T]:
+    """A mistake in a kernel names its own line, so the compiler's frames are only noise."""
+
+    @functools.wraps(method)
+    def guarded(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        try:
+            return method(*args, **kwargs)
+        except KernelError as error:
+            raise error.with_traceback(None) from None
+
+    return guarded
 
 
 class Kernel(dispatch.Dispatcher, KernelFunction):
@@ -61,57 +76,49 @@ class Kernel(dispatch.Dispatcher, KernelFunction):
         self._installed: dict[tuple[Compiled, bytes], tuple[bytes, Variant]] = {}
         self._compiled: dict[str, list[Compiled]] = {}
 
+    @_hiding_the_compiler
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        try:
-            arguments, adapter = self._bind(args, kwargs)
-            result = dispatch.invoke(self._parameters, arguments, self._variants, True)
-            candidates = self._candidates(arguments)
-            while result is NotImplemented:
-                with _lock:
-                    variant = next(candidates)
-                result = dispatch.invoke(self._parameters, arguments, (variant,), False)
-            return adapter.result(result)
-        except KernelError as error:
-            raise error.with_traceback(None) from None
+        arguments, adapter = self._bind(args, kwargs)
+        result = dispatch.invoke(self._parameters, arguments, self._variants, True)
+        candidates = self._candidates(arguments)
+        while result is NotImplemented:
+            with _lock:
+                variant = next(candidates)
+            result = dispatch.invoke(self._parameters, arguments, (variant,), False)
+        return adapter.result(result)
 
+    @_hiding_the_compiler
     def interpret(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the source in Python, by the same rules, so that `print` and `pdb` work."""
         from opsmith.language.interpreter import interpret
 
-        try:
-            arguments, adapter = self._bind(args, kwargs)
-            signature = signature_of(self._describe(arguments)[0])
-            names, values = [p.name for p in self._names], list(leaves(signature, arguments))
-            return adapter.result(interpret(self._captures(signature), names, signature, values))
-        except KernelError as error:
-            raise error.with_traceback(None) from None
+        arguments, adapter = self._bind(args, kwargs)
+        signature = signature_of(self._describe(arguments)[0])
+        names, values = [p.name for p in self._names], list(leaves(signature, arguments))
+        return adapter.result(interpret(self._captures(signature), names, signature, values))
 
+    @_hiding_the_compiler
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """For each loop, whether it is vectorised and threaded for such arguments, or why not."""
         from opsmith.jit.explain import explain
 
-        try:
-            with _lock:
-                return explain(self._schedule(self._bind(args, kwargs).arguments))
-        except KernelError as error:
-            raise error.with_traceback(None) from None
+        with _lock:
+            return explain(self._schedule(self._bind(args, kwargs).arguments))
 
+    @_hiding_the_compiler
     def assembly(self, /, *args: Any, target: str = "host", **kwargs: Any) -> str:
         """The machine code for such arguments, on "host", "x86-64", "avx2", "avx512", ..."""
         from opsmith.backends.llvm.target import named
 
-        try:
-            with _lock:
-                return self._schedule(self._bind(args, kwargs).arguments).assembly(named(target))
-        except KernelError as error:
-            raise error.with_traceback(None) from None
+        with _lock:
+            return self._schedule(self._bind(args, kwargs).arguments).assembly(named(target))
 
     def __repr__(self) -> str:
         return f"<kernel {self.function.__qualname__}>"
 
     def __reduce__(self) -> str:
         """Pickle and copy by name, as a function is."""
-        return self.function.__qualname__
+        return str(self.function.__qualname__)
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call:
         values: Sequence[Any] = args

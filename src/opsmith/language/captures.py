@@ -246,7 +246,8 @@ class Helper:
             captured = captured.function
         self._captured = captured
         self.function = original(captured)
-        if not isinstance(self.function, FunctionType):
+        module = str(getattr(self.function, "__module__", ""))
+        if not isinstance(self.function, FunctionType) or module.partition(".")[0] == "numpy":
             raise KernelTypeError(
                 f"{captured!r} cannot be called in a kernel: call an intrinsic, a function of math "
                 "or NumPy on numbers, another kernel, or a plain Python function"

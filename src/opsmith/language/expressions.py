@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-import functools
 import inspect
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from opsmith.ir.expressions import FALSE, Const, Expr
@@ -71,6 +71,8 @@ class Raised:
     exception: type[BaseException] | Path
     text: Text
 
+    description = "an exception"
+
 
 def unsupported(node: ast.AST) -> KernelError:
     advice = {
@@ -110,6 +112,11 @@ class Evaluator:
             value = self._evaluate(node, indexing)
             return value.made_in(self.code, name) if isinstance(value, NewTensor) else value
 
+    def index(self, node: ast.expr) -> Any:
+        if isinstance(node, ast.List | ast.ListComp):  # NumPy would pick several rows.
+            raise KernelTypeError("a list cannot be a subscript: use a tuple, or loop over it")
+        return self.evaluate(node, indexing=True)
+
     def test(self, node: ast.expr) -> Expr:
         with self.scope.at(node):
             return operations.condition(self.evaluate(node))
@@ -147,7 +154,7 @@ class Evaluator:
             case ast.Slice(lower, upper, step):
                 return slice(*(child and part(child) for child in (lower, upper, step)))
             case ast.Subscript(base, key):
-                value, index = self.evaluate(base), self.evaluate(key, indexing=True)
+                value, index = self.evaluate(base), self.index(key)
                 return self.apply(operations.item, self.code, value, index)
             case ast.Attribute(base, name):
                 return self.apply(operations.attribute, self.evaluate(base), name)
@@ -156,10 +163,10 @@ class Evaluator:
             case ast.BoolOp(_, operands):
                 return self._short_circuit(node, operands)
             case ast.IfExp(test, body, orelse):
-                arms = (lambda: self.evaluate(body)), (lambda: self.evaluate(orelse))
+                arms = (partial(self.evaluate, arm, indexing=indexing) for arm in (body, orelse))
                 return self._either(node, self.test(test), *arms)
             case ast.Call():
-                return self._call(node)
+                return self._call(node, indexing)
             case ast.Lambda():
                 return self.closure(node)
             case ast.ListComp(element, generators) | ast.GeneratorExp(element, generators):
@@ -167,8 +174,7 @@ class Evaluator:
                 inner = replace(self.scope, locals=names, parent=self.scope, values={}, homes={})
                 return tuple(type(self)(inner)._comprehend(element, generators))
             case ast.JoinedStr(parts):
-                text = Text(*map(self.evaluate, parts))
-                return text if text.values else "".join(map(str, text.message))
+                return Text(*map(self.evaluate, parts)).simplest()
             case ast.FormattedValue(inner_node, _, spec_node):
                 value = self.code.kept(self.evaluate(inner_node))
                 spec = self.evaluate(spec_node) if spec_node else ""
@@ -265,13 +271,13 @@ class Evaluator:
         values = {name: self.code.kept(self.evaluate(x)) for name, x in defaults.items()}
         return Closure(node, self.scope, values)
 
-    def _call(self, node: ast.Call) -> Any:
+    def _call(self, node: ast.Call, indexing: bool) -> Any:
         callee = self.evaluate(node.func)
         if is_debugging_aid(callee):
             if self.scope.translation.interpreting:
                 return None
             raise KernelError(f"{ast.unparse(node.func)} works only under kernel.interpret(...)")
-        arguments, keywords = list(self._spread(node.args)), dict[str, Any]()
+        arguments, keywords = list(self._spread(node.args, indexing)), dict[str, Any]()
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             keywords |= {keyword.arg: value} if keyword.arg else self.apply(dict, value)
@@ -280,7 +286,7 @@ class Evaluator:
                 raise KernelTypeError("an exception in a kernel takes a message and no keywords")
             return Raised(exception, Text(*arguments if len(arguments) < 2 else [tuple(arguments)]))
         if callee is str:
-            return Text(*self.code.kept(tuple(arguments)))
+            return Text(*self.code.kept(tuple(arguments))).simplest()
         if isinstance(callee, Closure | Captured):
             return self._call_helper(node, callee, arguments, keywords)
         if (function := operations.intrinsic(callee)) is None:
@@ -289,7 +295,7 @@ class Evaluator:
             name = ast.unparse(node.func)
             operations.check_arguments(name, inspect.signature(function), arguments, keywords)
         keywords = {name: self.code.kept(value) for name, value in keywords.items()}
-        return self.apply(functools.partial(function, **keywords), *self.code.kept((*arguments,)))
+        return self.apply(partial(function, **keywords), *self.code.kept((*arguments,)))
 
     def exception(self, value: Any) -> type[BaseException] | Path | None:
         kind = original(value) if isinstance(value, Captured) else value

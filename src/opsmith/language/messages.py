@@ -34,6 +34,12 @@ class Text:
     def values(self) -> tuple[Expr, ...]:
         return tuple(piece.value.expr for piece in self._pieces if not isinstance(piece, str))
 
+    def simplest(self) -> Text | str:
+        return self if self.values else "".join(map(str, self.message))
+
+    def __repr__(self) -> str:
+        return "a string made at run time"
+
     def __add__(self, other: object) -> Text:
         return Text(self, other)
 

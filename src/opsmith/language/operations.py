@@ -57,9 +57,12 @@ def map_numbers(value: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def converted(value: Any, kinds: Kinds) -> Any:
+    """A value of another structure, on a path that leaves instead of merging, stays as it is."""
     if isinstance(kinds, Kind):
-        return convert(value, kinds)
-    return value if kinds is None else tuple(map(converted, value, kinds))
+        return convert(value, kinds) if is_number(value) else value
+    if kinds is None or not isinstance(value, tuple) or len(value) != len(kinds):
+        return value
+    return tuple(map(converted, value, kinds))
 
 
 def condition(value: Any) -> Expr:

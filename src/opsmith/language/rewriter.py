@@ -92,8 +92,9 @@ def _name(operator: ast.AST) -> str:
     return type(operator).__name__
 
 
-def _deferred(value: ast.expr) -> ast.expr:
-    return ast.Lambda(ast.arguments([], [], None, [], [], None, []), value)
+def _deferred(value: ast.expr, *parameters: str) -> ast.expr:
+    names = [ast.arg(name) for name in parameters]
+    return ast.Lambda(ast.arguments([], names, None, [], [], None, []), value)
 
 
 class _Rewriter(ast.NodeTransformer):
@@ -176,7 +177,10 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
         self.generic_visit(node)
-        node.body = _last(_naming(_parameters(node.args)), node.body)
+        # `:=` is not allowed everywhere that a lambda is, so an inner lambda renames.
+        names = _parameters(node.args)
+        values: list[ast.expr] = [_call("local", ast.Name(name, ast.Load())) for name in names]
+        node.body = ast.Call(_deferred(node.body, *names), values, [])
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
@@ -258,6 +262,10 @@ def _widened(node: ast.expr) -> ast.expr:
         case ast.Slice():
             parts = node.lower, node.upper, node.step
             node.lower, node.upper, node.step = (child and _widened(child) for child in parts)
+        case ast.IfExp():
+            node.body, node.orelse = _widened(node.body), _widened(node.orelse)
+        case ast.Call() if not _is_inserted(node):
+            node.args = [_widened(child) for child in node.args]
     return node
 
 

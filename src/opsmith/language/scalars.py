@@ -304,12 +304,9 @@ def _may_be_negative(x: Real, dtype: DType | None) -> bool:
 
 
 def subscript(x: object) -> Any:
-    """An integer as int64, the type of all arithmetic in subscripts. Other things as they are."""
-    if not isinstance(x, Scalar) or x.weak or not x.expr.dtype.is_integer:
-        return x
-    if x.expr.dtype is U64:
-        x = apply("min", x.kind, x, I64.limits[1])  # Out of range, rather than negative.
-    return convert(x, WEAK_INT)
+    """An operand of arithmetic in a subscript: an integer becomes int64, if that can hold it."""
+    fits = isinstance(x, Scalar) and x.expr.dtype.is_integer and x.expr.dtype is not U64
+    return convert(number(x), WEAK_INT) if fits else x
 
 
 def integer(x: object, role: str) -> Expr:
@@ -318,8 +315,9 @@ def integer(x: object, role: str) -> Expr:
     if type(x) is int and I64.limits[0] <= x <= I64.limits[1]:
         return Const(x)
     if isinstance(x, Scalar) and x.expr.dtype.is_integer:
-        widened: Scalar = subscript(x)
-        return widened.expr
+        if x.expr.dtype is U64:
+            x = apply("min", x.kind, x, I64.limits[1])  # Out of range, rather than negative.
+        return cast(x.expr, I64)
     if type(x) is int:
         raise KernelTypeError(f"{role} must fit in 64 bits")
     fix = ": convert it with int()" if isinstance(x, Scalar | float | bool) else ""

@@ -139,7 +139,7 @@ class Scope:
 
 def _in_users_words(message: str) -> str:
     for kind in (Scalar, View, Space, Text, ElementType, Captured, Closure):
-        message = re.sub(f"['\"]{kind.__name__}['\"]( object)?", kind.description, message)
+        message = re.sub(rf"['\"]?\b{kind.__name__}\b['\"]?( object)?", kind.description, message)
     return message
 
 

@@ -105,6 +105,11 @@ def _result_type(*things: Any) -> ElementType:
     return ElementType(promote([Kind(F32 if dtype is BF16 else dtype) for dtype in dtypes]).dtype)
 
 
+def _is_subtype(dtype: Any, parent: Any) -> bool:
+    code, exact = _dtype_of(dtype), dtype_named_by(parent)
+    return code is exact if exact else np.issubdtype(code.computed.numpy, parent)
+
+
 def _float_info(dtype: Any) -> SimpleNamespace:
     code = _dtype_of(dtype)
     if not code.is_float:
@@ -233,6 +238,7 @@ _SPELLINGS: dict[Any, Callable[..., Any]] = {
     np.empty_like: _like,
     np.dtype: lambda dtype: ElementType(require_dtype(dtype)),
     np.result_type: _result_type,
+    np.issubdtype: _is_subtype,
     np.finfo: _float_info,
     np.iinfo: _integer_info,
 }

@@ -117,7 +117,7 @@ class Translator(Evaluator):
                     for part, item in zip(targets, _unpacked(targets, items), strict=True):
                         self.assign(part.value if isinstance(part, ast.Starred) else part, item)
                 case ast.Subscript(base, key):
-                    view, index = self.evaluate(base), self.evaluate(key, indexing=True)
+                    view, index = self.evaluate(base), self.index(key)
                     self.apply(operations.store, view, index, value)
                 case _:
                     raise KernelError("only names and the cells of tensors can be assigned")
@@ -140,7 +140,7 @@ class Translator(Evaluator):
             self.assign(target, self.operate(node.op, old, self.evaluate(node.value)))
             return
         view = self.evaluate(target.value)
-        index = self.code.kept(self.evaluate(target.slice, indexing=True))
+        index = self.code.kept(self.index(target.slice))
         with self.scope.at(target):
             old = self.apply(operations.item, self.code, view, index)
         new = self.operate(node.op, old, self.evaluate(node.value))
