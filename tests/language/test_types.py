@@ -149,6 +149,25 @@ def test_halves_round_once(dtype):
     check(compute, a, gives=expected)
 
 
+def test_updates_that_are_not_reductions_round_at_each_store():
+    @kernel
+    def update(x, n):
+        c = output_tensor(x.shape, x.dtype)
+        for i in range(len(x)):
+            c[i] += x[i] / 3
+            c[i] += x[i] / 7
+            for _ in range(n):
+                c[i] = c[i] * 1.1 + x[i]
+        return c
+
+    x = np.linspace(1, 2, 37).astype(np.float16)
+    wide = x.astype(np.float32)
+    c = ((wide / 3).astype(np.float16) + wide / 7).astype(np.float16)
+    for _ in range(9):
+        c = (c.astype(np.float32) * 1.1 + wide).astype(np.float16)
+    check(update, x, 9, gives=c)
+
+
 def test_casts():
     @kernel
     def casts(x, n):

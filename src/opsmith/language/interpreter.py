@@ -77,9 +77,10 @@ class _Arrays:
 
     def __init__(self) -> None:
         self._arrays: WeakKeyDictionary[Tensor, Array] = WeakKeyDictionary()
-        self._exact: dict[Load, tuple[Expr, Expr]] = {}
-        """The float32 running total of each half-precision cell, and what the cell made of it."""
-        self.accumulating = False
+        self._exact: dict[Load, tuple[Place, Expr, Expr]] = {}
+        """For a half-precision cell: the statement that sums into it, its value, and its total."""
+        self.accumulating: Place = ()
+        """The statement being run, if it is a step of a reduction."""
 
     def view(self, name: str, array: Array) -> View:
         tensor = Tensor(name, array_type(array, name).dtype)
@@ -111,16 +112,16 @@ class _Arrays:
     def load(self, cell: Load) -> Expr:
         element = self._arrays[cell.tensor][_index(cell)]
         value = Const(float(element) if cell.dtype.is_float else element.item(), cell.dtype)
-        total, rounded = self._exact.pop(cell, (value, value))
-        return total if self.accumulating and rounded == value else value
+        place, rounded, total = self._exact.pop(cell, ((), value, value))
+        return total if (place, rounded) == (self.accumulating, value) else value
 
     def store(self, cell: Load, value: Expr) -> None:
         array, rounded = self._arrays[cell.tensor], cast(value, cell.dtype)
         array[_index(cell)] = Scalar(rounded).value
         self._exact.pop(cell, None)
         if self.accumulating and cell.dtype.is_half:
-            self._exact[cell] = cast(value, cell.dtype.computed), rounded
-        self.accumulating = False
+            self._exact[cell] = self.accumulating, rounded, cast(value, cell.dtype.computed)
+        self.accumulating = ()
 
     def allocate(self, tensor: Tensor, shape: tuple[Expr, ...]) -> None:
         try:
@@ -231,8 +232,8 @@ class _Interpreter:
                 break
         return held
 
-    def accumulate(self) -> None:
-        self.memory.accumulating = True
+    def accumulate(self, where: Position) -> None:
+        self.memory.accumulating = (*self._place, (where,))
 
     def deny(self, *message: Any) -> None:
         raise AssertionError(*message)

@@ -120,18 +120,19 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Assign(self, node: ast.Assign) -> Any:
         target, names = node.targets[0], syntax.bound_names(*node.targets)
-        accumulates = _accumulation(node)
+        accumulates = _accumulates(target, node.value)
         self.generic_visit(node)
         if isinstance(target, ast.Name):
             node.value = _call("named", node.value, target.id)
         if accumulates:
-            node.value = _last(_call("accumulate"), node.value)
+            node.value = _last(_call("accumulate", syntax.position(node)), node.value)
         return [node, _on_line_of(node, _naming(names))] if names else node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        accumulates = _accumulates(node.target, ast.BinOp(node.target, node.op, node.value))
         self.generic_visit(node)
-        if isinstance(node.target, ast.Subscript) and isinstance(node.op, _ACCUMULATING):
-            return [_on_line_of(node, _call("accumulate")), node]
+        if accumulates:
+            return [_on_line_of(node, _call("accumulate", syntax.position(node))), node]
         return node
 
     def visit_If(self, node: ast.If) -> Any:
@@ -243,9 +244,6 @@ class _Rewriter(ast.NodeTransformer):
     visit_ListComp = visit_GeneratorExp = _comprehension
 
 
-_ACCUMULATING = ast.Add, ast.Sub, ast.Mult
-
-
 def _widened(node: ast.expr) -> ast.expr:
     """Make the operands of a subscript's arithmetic int64."""
 
@@ -269,15 +267,15 @@ def _widened(node: ast.expr) -> ast.expr:
     return node
 
 
-def _accumulation(node: ast.Assign) -> bool:
-    """Whether the statement is like `c[i] = c[i] + x`."""
-    if not isinstance(node.targets[0], ast.Subscript):
-        return False
-    target = ast.unparse(node.targets[0])
+def _accumulates(target: ast.expr, value: ast.expr) -> bool:
+    """Whether assigning the value is like `c[i] = c[i] + x`: a step of a sum or a product."""
+    cell = ast.unparse(target)
 
-    def has_term(value: ast.expr) -> bool:
-        if isinstance(value, ast.BinOp) and isinstance(value.op, _ACCUMULATING):
-            return has_term(value.left) or has_term(value.right)
-        return ast.unparse(value) == target
+    def is_term(node: ast.expr, kinds: tuple[type, ...]) -> bool:
+        if isinstance(node, ast.BinOp) and isinstance(node.op, kinds):
+            sides = [node.left] if isinstance(node.op, ast.Sub) else [node.left, node.right]
+            return any(is_term(side, kinds) for side in sides)
+        return ast.unparse(node) == cell
 
-    return has_term(node.value)
+    uses = sum(isinstance(x, ast.Subscript) and ast.unparse(x) == cell for x in ast.walk(value))
+    return uses == 1 and (is_term(value, (ast.Add, ast.Sub)) or is_term(value, (ast.Mult,)))
