@@ -23,6 +23,9 @@ def matches(actual, expected, tolerance):
         return all(matches(*pair, tolerance) for pair in zip(actual, expected, strict=True))
     if str(getattr(actual, "dtype", "")) == "torch.bfloat16":
         actual = actual.float()
-    actual, expected = np.asarray(actual, np.float64), np.asarray(expected, np.float64)
+    actual, expected = np.asarray(actual, np.float32), np.asarray(expected, np.float32)
     scale = np.abs(expected).max(initial=1)
-    return actual.shape == expected.shape and np.abs(actual - expected).max(initial=0) <= tolerance * scale
+    return (
+        actual.shape == expected.shape
+        and np.abs(actual - expected).max(initial=0) <= tolerance * scale
+    )

@@ -33,7 +33,9 @@ class Worker:
     def __init__(self, suite, contestant, stack):
         python = os.environ.get(f"{contestant.upper()}_PYTHON", sys.executable)
         command = [python, HERE / "worker.py", suite, contestant]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
         stack.callback(self.process.kill)
 
     def time(self, number):
@@ -59,7 +61,11 @@ def measure(case, number, workers, peers, floor):
     present = [name for name in workers if name in case.contestants]
     best, wrong = {}, set()
     for done in range(1, CLOSE_ROUNDS + 1):
-        for name in present if done == 1 else [n for n in present if n == "opsmith" or best[n] < 2 * fastest]:
+        for name in (
+            present
+            if done == 1
+            else [n for n in present if n == "opsmith" or best[n] < 2 * fastest]
+        ):
             answer = workers[name].time(number)
             best[name] = min(best.get(name, answer["seconds"]), answer["seconds"])
             wrong |= set() if answer["right"] else {name}
@@ -87,9 +93,14 @@ def compare(suite, pattern):
             if re.search(pattern, f"{case.name}, {case.size}"):
                 row, wrong = measure(case, number, workers, module.PEERS, floor)
                 rows.append(row)
-                times = [microseconds(row.seconds.get(name)) + "†" * (name in wrong) for name in names]
+                times = [
+                    microseconds(row.seconds.get(name)) + "†" * (name in wrong) for name in names
+                ]
                 share = "" if row.floor_share is None else f"{row.floor_share:.0%}"
-                print(f"| {row.name} | {row.size} | {' | '.join(times)} | {row.ratio:.2f} | {share} |", flush=True)
+                print(
+                    f"| {row.name} | {row.size} | {' | '.join(times)} | {row.ratio:.2f} | {share} |",
+                    flush=True,
+                )
     worst = min(rows, key=lambda row: row.ratio)
     mean = statistics.geometric_mean(row.ratio for row in rows)
     print(f"\nGeometric mean {mean:.2f}x over {len(rows)} cases.", end=" ")

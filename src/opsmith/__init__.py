@@ -1,7 +1,28 @@
 """Write a tensor operator as plain Python loops, and run it on vector units and threads."""
 
+from typing import TYPE_CHECKING, Any
+
+from opsmith import operators
 from opsmith.jit.kernel import Kernel, kernel
 from opsmith.language.errors import KernelError
 from opsmith.runtime.threads import get_num_threads, set_num_threads
 
+if TYPE_CHECKING:
+    from opsmith.operators import foreach as foreach
+    from opsmith.operators.images import *  # noqa: F403
+    from opsmith.operators.reductions import *  # noqa: F403
+    from opsmith.operators.searching import *  # noqa: F403
+
+# The operators are left out, because `import *` would then hide Python's own `sum` and `max`.
 __all__ = ["Kernel", "KernelError", "get_num_threads", "kernel", "set_num_threads"]
+
+
+def __getattr__(name: str) -> Any:
+    """Operators are loaded when they are first used, and then become ordinary attributes."""
+    if name not in operators.HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return globals().setdefault(name, operators.load(name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *operators.HOMES})

@@ -84,7 +84,11 @@ class Writer:
         if self.counters and self.chance(0.4):
             i, extent = self.choose(*self.counters)
             simple = self.choose(f"{i} > 0", f"{i} < {extent} - 1", f"{i} % 3 == 0", f"{i} == 2")
-        return f"{simple} {self.choose('and', 'or')} {self.condition()}" if self.chance(0.2) else simple
+        return (
+            f"{simple} {self.choose('and', 'or')} {self.condition()}"
+            if self.chance(0.2)
+            else simple
+        )
 
     def update(self, target):
         term = f"whole({self.value()})"
@@ -195,7 +199,9 @@ def strided(random, values):
     if roll < 0.75 and values.dtype.kind in "iuf":
         return values.astype(values.dtype.newbyteorder())
     steps = [random.choice([1, 1, 2, 3, -1, 5]) for _ in values.shape]
-    room = np.zeros([n * abs(step) + 1 for n, step in zip(values.shape, steps, strict=True)], values.dtype)
+    room = np.zeros(
+        [n * abs(step) + 1 for n, step in zip(values.shape, steps, strict=True)], values.dtype
+    )
     view = room[tuple(slice(None, None, step) for step in steps)][tuple(map(slice, values.shape))]
     view[...] = values
     return view
@@ -203,7 +209,9 @@ def strided(random, values):
 
 def arguments(random):
     """Calling this twice with equal generators gives equal arguments in equal layouts."""
-    n, m = random.choice([(3, 70), (37, 3), (19, 21), (1, 133), (70, 5), (5, 4), (2, 35), (40, 1), (33, 9)])
+    n, m = random.choice(
+        [(3, 70), (37, 3), (19, 21), (1, 133), (70, 5), (5, 4), (2, 35), (40, 1), (33, 9)]
+    )
     numbers = np.random.default_rng(random.randrange(1 << 30))
 
     def array(shape, choices):
@@ -213,4 +221,12 @@ def arguments(random):
     if random.random() < 0.15:
         b = random.choice([o, o, o[::-1], np.broadcast_to(o[0], (n, m))])
     k = strided(random, numbers.integers(0, 2, m))
-    return a, b, array(n, ANY), array(m, ANY), k, o, random.choice([3, 1.5, np.float32(2), np.int8(-3)])
+    return (
+        a,
+        b,
+        array(n, ANY),
+        array(m, ANY),
+        k,
+        o,
+        random.choice([3, 1.5, np.float32(2), np.int8(-3)]),
+    )

@@ -72,11 +72,13 @@ class Dependences:
 
     def _carried_cell(self, loop: For, tensors: Set[Tensor], facts: tuple[Expr, ...]) -> str | None:
         local = walk.defined([loop])
-        shared = [a for a in dict.fromkeys(accesses((loop,), facts)) if a.cell.tensor in tensors]
+        found = list(dict.fromkeys(accesses((loop,), facts)))
+        shared = [access for access in found if access.cell.tensor in tensors]
+        tangled = {access.cell.tensor for access in found if access.cell.tensor.tangled}
         questions = 0
         for write in (access for access in shared if access.writes):
             tensor = write.cell.tensor
-            if tensor.tangled:
+            if tensor.folded or (tensor.tangled and len(tangled) > 1):
                 return f"{tensor.name} overlaps itself or another argument"
             for other in (access for access in shared if access.cell.tensor is tensor):
                 if _apart(write.cell, other.cell, loop.var, local):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Set
 
 from opsmith.analysis.linear import constant, slope
-from opsmith.ir.expressions import ZERO, Const, Expr, Load, Tensor, Var
+from opsmith.ir.expressions import ZERO, Const, Expr, Load, Var
 from opsmith.ir.statements import Allocate, For, Function, Let, contiguous_strides
 from opsmith.ir.walk import statements, variables
 
@@ -20,12 +20,14 @@ class Layouts:
         self.orders = {argument.tensor: argument.order for argument in function.arguments}
         for stmt in statements(function.body):
             if isinstance(stmt, Allocate):
-                self.add(stmt.tensor, stmt.shape)
+                self._add(stmt)
 
-    def add(self, tensor: Tensor, shape: tuple[Expr, ...]) -> None:
-        self.shapes[tensor] = shape
-        self.orders[tensor] = tuple(range(len(shape)))
-        self.strides[tensor] = contiguous_strides(shape, Const(tensor.dtype.size))
+    def _add(self, stmt: Allocate) -> None:
+        tensor, axes = stmt.tensor, tuple(range(len(stmt.shape)))
+        order = stmt.order or axes
+        dense = contiguous_strides(tuple(stmt.shape[n] for n in order), Const(tensor.dtype.size))
+        self.shapes[tensor], self.orders[tensor] = stmt.shape, order
+        self.strides[tensor] = tuple(dense[order.index(axis)] for axis in axes)
 
     def offset(self, cell: Load) -> Expr:
         """In bytes."""

@@ -8,7 +8,7 @@ from dataclasses import replace
 from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.linear import is_invariant, slope, tidied
 from opsmith.ir import walk
-from opsmith.ir.expressions import ZERO, Expr, Load, equal, every
+from opsmith.ir.expressions import ZERO, Expr, Load, Var, equal, every
 from opsmith.ir.statements import Body, For, Loop, Stmt, Store
 
 
@@ -28,6 +28,13 @@ def nested(loops: Sequence[For], body: Body) -> Body:
     for loop in reversed(loops):
         body = (replace(loop, body=body),)
     return body
+
+
+def looped(counters: Sequence[Var], shape: Sequence[Expr], stmt: Stmt) -> Stmt:
+    """A statement for every index of a shape, in loops that the source does not have."""
+    for counter, extent in zip(counters[::-1], shape[::-1], strict=True):
+        stmt = For(counter, ZERO, extent, (stmt,), ())
+    return stmt
 
 
 def innermost(stmt: Stmt) -> list[For | Loop]:

@@ -49,7 +49,7 @@ class Question:
     ) -> None:
         """Add those facts that bear on some expressions. `primed` variables are a second copy."""
         relevant = self._moving(*about)
-        chosen = []
+        chosen: list[Expr] = []
         for fact in reversed(facts):
             mentioned = self._moving(fact)
             if len(chosen) < _MAX_FACTS and (not mentioned or mentioned & relevant):

@@ -8,15 +8,22 @@ from collections.abc import Callable
 
 from opsmith.analysis.call import Call
 from opsmith.ir.dtypes import BOOL, I64
-from opsmith.ir.expressions import Const, Expr, Op, Var
+from opsmith.ir.expressions import Const, Expr, Hit, Op, Var
 from opsmith.ir.statements import MAX_EXTENT, Body, For, Let
 from opsmith.ir.walk import statements
 
 Interval = tuple[int, int]
 
 _MONOTONIC: dict[str, Callable[..., int]] = {
-    "add": operator.add, "sub": operator.sub, "mul": operator.mul, "neg": operator.neg,
-    "min": min, "max": max, "lesser": min, "greater": max, "cast": int,
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "neg": operator.neg,
+    "min": min,
+    "max": max,
+    "lesser": min,
+    "greater": max,
+    "cast": int,
 }
 
 
@@ -67,6 +74,8 @@ class Ranges:
             case Var() if loop := self._loops.get(expr):
                 first = self[loop.start][0]
                 return first, max(first, self[loop.stop][1] - 1)
+            case Hit(_, (_, Const(depth), *lengths)):
+                return 0, max(self[lengths[int(depth)]][1] - 1, 0)
             case Op(name, args) if expr.dtype is not BOOL and not args[-1].dtype.is_float:
                 operands = args[1:] if name == "select" else args
                 return _apply(name, [self[arg] for arg in operands]) or expr.dtype.limits
@@ -84,6 +93,8 @@ def _apply(name: str, operands: list[Interval]) -> Interval | None:
     match name:
         case "select":
             return min(low, other_low), max(high, other_high)
+        case "bit_count":
+            return 0, 64
         case "abs":
             return 0, max(-low, high)
         case "wrap":

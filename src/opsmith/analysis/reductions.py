@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from opsmith.ir import walk
 from opsmith.ir.dtypes import BOOL, DType
 from opsmith.ir.expressions import Const, Expr, Op, cast, const, op, select
-from opsmith.ir.walk import nodes
+from opsmith.ir.statements import Assign, Check, For, Reduce, Store
 
 _RING = "add", "mul", "and", "or", "xor"
 _ASSOCIATIVE = *_RING, "min", "max"
@@ -26,6 +27,17 @@ def identity(name: str, dtype: DType) -> Const:
     return const(neutral.get(name, high if name in ("min", "lesser") else low), dtype)
 
 
+def settled(loop: For) -> Expr | None:
+    """For a loop that only computes `any` or `all`, the condition that its answer is known."""
+    local = walk.defined(loop.body)
+    changes = [s for s in walk.statements(loop.body) if isinstance(s, Assign | Reduce)]
+    effects = {(s.var, getattr(s, "op", None)) for s in changes if s.var not in local}
+    if len(effects) != 1 or walk.contains(loop.body, Store, Check) or not loop.independent:
+        return None
+    var, name = effects.pop()
+    return None if var.dtype is not BOOL else {"or": var, "and": ~var}.get(name or "")
+
+
 def as_update(total: Expr, value: Expr) -> Update | None:
     """How `value`, the next value of a variable or cell, updates it, if by a reduction."""
     match value:
@@ -33,7 +45,7 @@ def as_update(total: Expr, value: Expr) -> Update | None:
             if wide.dtype.is_float != total.dtype.is_float:
                 return None
             update = _update(cast(total, wide.dtype), wide)
-            if update is None or total in nodes(update.term):
+            if update is None or total in walk.nodes(update.term):
                 return None
             if total.dtype.is_float:
                 return update
@@ -43,7 +55,7 @@ def as_update(total: Expr, value: Expr) -> Update | None:
 
 def _update(total: Expr, value: Expr) -> Update | None:
     def is_free(expr: Expr) -> bool:
-        return total not in nodes(expr)
+        return total not in walk.nodes(expr)
 
     match value:
         case Op("sub", (x, y)) if is_free(y):

@@ -11,6 +11,8 @@ from opsmith.ir.expressions import ZERO, Const, Expr, Load, Op, Var, maximum
 from opsmith.ir.statements import Body, For, Let, Loop, Stmt, Store
 
 PER_GRAIN = 8
+LONG = 1 << 23
+"""Worth releasing Python's lock for. Getting it back from a busy thread takes milliseconds."""
 _SCALAR_PENALTY = 8
 _UNKNOWN_TRIPS = 32
 _DIVISIONS = "div", "sqrt", "floordiv", "mod"
@@ -50,7 +52,7 @@ def is_predictable(body: Body) -> bool:
 
 
 def _work(body: Body, local: Set[Var], outer: Mapping[Var, Expr], penalty: int) -> Expr:
-    typical, fixed, total = dict(outer), 0, ZERO + ZERO
+    typical, fixed, total = dict(outer), 0, ZERO
     for stmt in body:
         fixed += own_cost(stmt) * penalty
         if isinstance(stmt, Let) and not stmt.var.mutable and stmt.var.dtype.is_integer:

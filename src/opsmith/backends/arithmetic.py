@@ -101,6 +101,7 @@ _INTEGER: dict[str, Callable[..., Value]] = {
     "or": operator.or_,
     "xor": operator.xor,
     "not": operator.invert,
+    "bit_count": _llvm("ctpop"),
     "min": minimum,
     "max": maximum,
     "within": lambda index, extent: (index >= -extent) & (index < extent),

@@ -82,6 +82,7 @@ _ANY_TYPE: dict[str, Callable[..., Any]] = {
 # These never fail: a `Check` before them raises for a zero divisor or a negative exponent.
 _INTEGER: dict[str, Callable[..., int]] = {
     "not": lambda x, dtype: not x if dtype is BOOL else ~x,
+    "bit_count": lambda x, dtype: (x % (1 << dtype.bits)).bit_count(),
     "floordiv": lambda x, y, dtype: x // y if y else x,
     "mod": lambda x, y, dtype: x % y if y else 0,
     "pow": lambda x, y, dtype: pow(x, max(y, 0), 1 << dtype.bits),

@@ -98,7 +98,9 @@ class Tensor:
     dtype: DType
     swapped: bool = False
     tangled: bool = False
-    """Whether its cells may share bytes with each other and with other tangled tensors."""
+    """Whether it may share bytes with other tangled tensors."""
+    folded: bool = False
+    """Whether its own cells may share bytes, which also makes it tangled."""
 
     def may_alias(self, other: Tensor) -> bool:
         return self is other or (self.tangled and other.tangled)
@@ -116,8 +118,22 @@ class Load(Expr):
         return self.tensor.dtype
 
 
-TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)
-ZERO, ONE = Const(0), Const(1)
+@dataclass(frozen=True)
+class Hit(Op):
+    """A counter of the nth iteration of a nest in which some condition held.
+
+    The arguments are n, the counter's depth and the nest's lengths. `bits` has a bit for each
+    iteration, and `starts` the number of hits before each block of them.
+    """
+
+    bits: Tensor
+    starts: Tensor
+
+
+TRUE: Expr = Const(True, BOOL)
+FALSE: Expr = Const(False, BOOL)
+ZERO: Expr = Const(0)
+ONE: Expr = Const(1)
 
 COMPARISONS = frozenset(["lt", "le", "eq", "ne", "within"])
 

@@ -10,9 +10,21 @@ from opsmith.ir.expressions import Const, Expr, Load, Op, Tensor, Var
 from opsmith.ir.walk import bodies, cell_of
 
 _SYMBOLS = {
-    "add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "//", "mod": "%",
-    "lt": "<", "le": "<=", "eq": "==", "ne": "!=",
-    "and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>",
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "div": "/",
+    "floordiv": "//",
+    "mod": "%",
+    "lt": "<",
+    "le": "<=",
+    "eq": "==",
+    "ne": "!=",
+    "and": "&",
+    "or": "|",
+    "xor": "^",
+    "shl": "<<",
+    "shr": ">>",
 }
 
 
@@ -80,6 +92,10 @@ class _Printer:
                 return f"{self.name(var)} = {self.expr(value)}"
             case s.Reduce(var, name, value):
                 return f"reduce {self.name(var)} {name} {self.expr(value)}"
+            case s.StoreBits(value=value, bits=bits):
+                return (
+                    f"{self.expr(cell_of(stmt))}... = {self.expr(value)} + bits({self.expr(bits)})"
+                )
             case s.Store():
                 return f"{self.expr(cell_of(stmt))} = {self.expr(stmt.value)}"
             case s.Check(condition, failure):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from opsmith.ir.dtypes import DType
-from opsmith.ir.expressions import Expr, Tensor, Var, maximum
+from opsmith.ir.expressions import Expr, Tensor, Var, equal, maximum, some
 from opsmith.ir.source import Failure, Span
 
 
@@ -53,6 +53,16 @@ class Store(Stmt):
 
 
 @dataclass(frozen=True)
+class StoreBits(Store):
+    """Store `value` plus the position of each set bit of a uint64, from this cell on.
+
+    The rest of the next 64 cells may be overwritten.
+    """
+
+    bits: Expr
+
+
+@dataclass(frozen=True)
 class Check(Stmt):
     """Fail unless the condition holds. `values` fill the message's placeholders."""
 
@@ -63,7 +73,7 @@ class Check(Stmt):
 
 @dataclass(frozen=True)
 class Allocate(Stmt):
-    """A C-contiguous tensor of zeros.
+    """A tensor of zeros, with no gaps between its cells.
 
     `written` has a (low, high) per axis: the cells in that box are stored before they are
     loaded, so they need not be cleared.
@@ -73,6 +83,10 @@ class Allocate(Stmt):
     shape: tuple[Expr, ...]
     span: Span
     written: tuple[tuple[Expr, Expr], ...] | None = None
+    like: Tensor | None = None
+    """A tensor whose axes lie in memory in the order that this one's should."""
+    order: tuple[int, ...] = ()
+    """Once specialised, the axes from the longest stride to the shortest, if not in row order."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +103,7 @@ class Schedule(NamedTuple):
     """Why the iterations must run in order. None if they share nothing but `Reduce`s."""
     vector: bool = False
     brief: bool = False
-    """Whether it has too few iterations to be worth more analysis or threads."""
+    """Whether it has too few iterations to be worth threads."""
     notes: tuple[str, ...] = ()
     """What was done to the loop, for `explain`."""
 
@@ -152,6 +166,21 @@ class Parallel(Stmt):
     var: Var
     count: Expr
     body: Body
+    deferrable: Expr | None = None
+    """Its cost, if the caller may run it after the kernel returns, along with other kernels'."""
+
+
+@dataclass(frozen=True)
+class Suffice(Stmt):
+    """End this chunk of a `Parallel`, and say that later ones need not run."""
+
+
+@dataclass(frozen=True)
+class Ready(Stmt):
+    """The checks that need no cells are over. A rehearsal stops here."""
+
+    writes_at_once: bool
+    """Whether arguments are written by work that cannot be deferred."""
 
 
 GRAIN = Var("grain")
@@ -197,8 +226,14 @@ class Argument:
     address: Var
     shape: tuple[Expr, ...]
     strides: tuple[Expr, ...]
+    output: Span | None = None
+    """Where it is declared `Output`. Other arguments then read as they did before the call."""
     order: tuple[int, ...] = ()
     """Once specialised, the axes from the longest stride to the shortest."""
+
+    @property
+    def is_empty(self) -> Expr:
+        return some(equal(extent, 0) for extent in self.shape)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from opsmith.ir import statements as s
 from opsmith.ir.dtypes import BOOL, F32, F64, I64
 from opsmith.ir.evaluate import OPERATIONS
-from opsmith.ir.expressions import COMPARISONS, Expr, Load, Op, Var
+from opsmith.ir.expressions import COMPARISONS, Expr, Hit, Load, Op, Var
 from opsmith.ir.printer import show
 from opsmith.ir.walk import assigned, bodies, cell_of, defined, escapes, nodes, own_exprs
 
@@ -81,6 +81,8 @@ def _expression(expr: Expr, scope: set[object]) -> None:
             case Load(tensor, indices):
                 _require(tensor in scope, "tensor out of scope", node)
                 _require(all(i.dtype is I64 for i in indices), "subscript is not int64", node)
+            case Hit():
+                _require({node.bits, node.starts} <= scope, "tensor out of scope", node)
             case Op(name, args) if name != "cast":
                 dtype = args[-1].dtype
                 expected = [BOOL, dtype, dtype] if name == "select" else [dtype] * len(args)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from opsmith.ir.expressions import FALSE, Expr, Load, Op, Tensor, Var, cast, op
+from opsmith.ir.expressions import FALSE, Expr, Hit, Load, Op, Tensor, Var, cast, op
 from opsmith.ir.statements import (
     Allocate,
     Assign,
@@ -25,6 +25,7 @@ from opsmith.ir.statements import (
     Return,
     Stmt,
     Store,
+    StoreBits,
     TupleResult,
 )
 
@@ -66,6 +67,8 @@ def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
         match expr:
             case Load(tensor):
                 expr = Load(tensor, new)
+            case Hit():
+                expr = replace(expr, args=new)
             case Op("cast"):
                 expr = cast(new[0], expr.dtype)
             case Op(name):
@@ -104,6 +107,9 @@ def map_exprs(stmt: S, change: Callable[[Expr], Expr]) -> S:
     match stmt:
         case Let() | Assign() | Reduce():
             return replace(stmt, value=change(stmt.value))
+        case StoreBits():
+            value, bits = each((stmt.value, stmt.bits))
+            return replace(stmt, indices=each(stmt.indices), value=value, bits=bits)
         case Store():
             return replace(stmt, indices=each(stmt.indices), value=change(stmt.value))
         case Check():
@@ -116,7 +122,8 @@ def map_exprs(stmt: S, change: Callable[[Expr], Expr]) -> S:
         case For():
             return replace(stmt, start=change(stmt.start), stop=change(stmt.stop))
         case Parallel():
-            return replace(stmt, count=change(stmt.count))
+            cost = stmt.deferrable and change(stmt.deferrable)
+            return replace(stmt, count=change(stmt.count), deferrable=cost)
         case Return():
             return replace(stmt, values=each(stmt.values))
     return stmt
@@ -126,6 +133,8 @@ def own_exprs(stmt: Stmt) -> tuple[Expr, ...]:
     match stmt:
         case Let() | Assign() | Reduce():
             return (stmt.value,)
+        case StoreBits():
+            return *stmt.indices, stmt.value, stmt.bits
         case Store():
             return *stmt.indices, stmt.value
         case Check():
@@ -137,7 +146,7 @@ def own_exprs(stmt: Stmt) -> tuple[Expr, ...]:
         case For():
             return stmt.start, stmt.stop
         case Parallel():
-            return (stmt.count,)
+            return (stmt.count, stmt.deferrable) if stmt.deferrable else (stmt.count,)
         case Return():
             return stmt.values
     return ()
@@ -172,7 +181,7 @@ def rewrite_all(body: Iterable[Stmt], rule: Callable[[Expr], Expr]) -> Body:
     def visit(stmt: Stmt) -> Body:
         stmt = map_exprs(stmt, lambda expr: rewrite(expr, rule))
         if isinstance(stmt, Store) and isinstance(cell := rule(cell_of(stmt)), Load):
-            return (Store(cell.tensor, cell.indices, stmt.value),)
+            return (replace(stmt, tensor=cell.tensor, indices=cell.indices),)
         if isinstance(stmt, Assign | Reduce) and isinstance(var := rule(stmt.var), Var):
             return (replace(stmt, var=var),)
         return (stmt,)

@@ -39,7 +39,7 @@ class Adapter:
     def argument(self, name: str, value: Any, constant: bool) -> Any:
         match value:
             case np.ndarray():
-                return self._array(name, value)
+                return self.array(name, value)
             case bool() | None:
                 return value
             case np.generic() if not isinstance(value, str):
@@ -59,24 +59,24 @@ class Adapter:
             case _ if callable(value) or isinstance(value, enum.Enum):
                 return value
             case list() | range() | memoryview() | bytearray():
-                return self._array(name, value)
+                return self.array(name, value)
             case _ if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
-                return self._array(name, value)
+                return self.array(name, value)
         raise TypeError(
             f"{name} is a {type(value).__name__}: a kernel takes arrays, numbers, strings, dtypes, "
             "functions, None and tuples of those"
         )
 
     def result(self, value: Any) -> Any:
-        if isinstance(value, tuple):
-            return tuple(map(self.result, value))
+        if isinstance(value, tuple | list):
+            return type(value)(map(self.result, value))
         if not isinstance(value, np.ndarray):
             return value
         if id(value) in self._originals:
             return self._originals[id(value)]
         return self._wrap(value) if self._wrap else value
 
-    def _array(self, name: str, value: Any) -> np.ndarray[Any, Any]:
+    def array(self, name: str, value: Any) -> np.ndarray[Any, Any]:
         if type(value).__module__.startswith("numpy.ma"):
             raise TypeError(
                 f"{name} is a masked array, whose mask a kernel would ignore: fill it first"

@@ -15,7 +15,7 @@ from opsmith.jit.variants import Compiled
 from opsmith.language.captures import Captures
 from opsmith.language.errors import KernelError
 from opsmith.language.frontend import Translated, translate
-from opsmith.language.signature import Signature
+from opsmith.language.signature import Parameter, Signature
 from opsmith.passes.pipeline import optimise
 
 
@@ -36,13 +36,13 @@ class Scheduled(NamedTuple):
 
 def schedule(
     captures: Captures,
-    names: Sequence[str],
+    parameters: Sequence[Parameter],
     signature: Signature,
     words_with: Callable[[tuple[Any, ...]], Sequence[int]],
 ) -> Scheduled:
     """`words_with` gives the words of the call, once it is known which arrays are captured."""
     try:
-        source = translate(captures, names, signature)
+        source = translate(captures, parameters, signature)
         values = words_with(tuple(captures[path] for path in source.arrays))
         pairs = zip(source.function.words, values, strict=True)
         words = {word: value for word, value in pairs if word.dtype is I64}

@@ -11,28 +11,28 @@ from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 
+from opsmith import language
 from opsmith.jit.arguments import Adapter, leaves, signature_of
 from opsmith.jit.variants import Compiled, Variant
-from opsmith.language import Constant, source
+from opsmith.language import source
 from opsmith.language.captures import Captures, KernelFunction, fingerprint, require_ordinary
 from opsmith.language.errors import KernelError
-from opsmith.language.signature import Signature, array_type, statics
+from opsmith.language.signature import Parameter, Signature, array_type, statics
 from opsmith.runtime import cache, dispatch
-from opsmith.runtime.dispatch import MAX_KEY_WORDS, MAX_PARAMETERS, NO_DEFAULT, Parameter
+from opsmith.runtime.dispatch import MAX_KEY_WORDS, MAX_PARAMETERS, NO_DEFAULT, Mode
 
 if TYPE_CHECKING:
     from opsmith.jit.compiler import Scheduled
     from opsmith.jit.explain import Explanation
 
 _MAX_VARIANTS = 512
+Candidate = tuple[bytes, Variant]
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 # LLVM and isl each compile for one thread at a time.
-_lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+lock = threading.RLock()
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
 class _Call(NamedTuple):
@@ -56,6 +56,10 @@ def _hiding_the_compiler(method: Callable[_P, _T]) -> Callable[_P, _T]:
 class Kernel(dispatch.Dispatcher, KernelFunction):
     """A Python function that runs as machine code, compiled for each kind of arguments it meets."""
 
+    _takes_lists = False
+    _is_built_in = False
+    """A built-in's captures never change, and its source is no help in a message."""
+
     def __init__(self, function: Callable[..., Any], *, target: str = "host") -> None:
         function = function.function if isinstance(function, Kernel) else function
         if not isinstance(function, FunctionType):
@@ -70,48 +74,44 @@ class Kernel(dispatch.Dispatcher, KernelFunction):
         p = inspect.Parameter
         positional = -1 if p.VAR_POSITIONAL in kinds else len(kinds) - kinds.count(p.KEYWORD_ONLY)
         self._parameters = dispatch.parameter_table(
-            self._names, kinds.count(p.POSITIONAL_ONLY), positional
+            self._names, kinds.count(p.POSITIONAL_ONLY), positional, self._takes_lists
         )
-        self._variants: tuple[tuple[bytes, Variant], ...] = ()
-        self._installed: dict[tuple[Compiled, bytes], tuple[bytes, Variant]] = {}
+        self._variants: tuple[Candidate, ...] = ()
+        self._installed: dict[tuple[Compiled, bytes], Candidate] = {}
         self._compiled: dict[str, list[Compiled]] = {}
 
     @_hiding_the_compiler
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         arguments, adapter = self._bind(args, kwargs)
-        result = dispatch.invoke(self._parameters, arguments, self._variants, True)
-        candidates = self._candidates(arguments)
-        while result is NotImplemented:
-            with _lock:
-                variant = next(candidates)
-            result = dispatch.invoke(self._parameters, arguments, (variant,), False)
-        return adapter.result(result)
+        return adapter.result(self._run(arguments))
 
     @_hiding_the_compiler
     def interpret(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the source in Python, by the same rules, so that `print` and `pdb` work."""
-        from opsmith.language.interpreter import interpret
-
         arguments, adapter = self._bind(args, kwargs)
-        signature = signature_of(self._describe(arguments)[0])
-        names, values = [p.name for p in self._names], list(leaves(signature, arguments))
-        return adapter.result(interpret(self._captures(signature), names, signature, values))
+        return adapter.result(self._interpreted(arguments))
 
     @_hiding_the_compiler
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """For each loop, whether it is vectorised and threaded for such arguments, or why not."""
         from opsmith.jit.explain import explain
 
-        with _lock:
-            return explain(self._schedule(self._bind(args, kwargs).arguments))
+        with lock:
+            return explain(self._schedule(self._sample(self._bind(args, kwargs).arguments)))
 
     @_hiding_the_compiler
     def assembly(self, /, *args: Any, target: str = "host", **kwargs: Any) -> str:
         """The machine code for such arguments, on "host", "x86-64", "avx2", "avx512", ..."""
         from opsmith.backends.llvm.target import named
 
-        with _lock:
-            return self._schedule(self._bind(args, kwargs).arguments).assembly(named(target))
+        with lock:
+            arguments = self._sample(self._bind(args, kwargs).arguments)
+            return self._schedule(arguments).assembly(named(target))
+
+    @_hiding_the_compiler
+    def rehearse(self, /, *args: Any, **kwargs: Any) -> None:
+        """Compile for such arguments, and raise what the call would before it touches a cell."""
+        self._rehearse(self._bind(args, kwargs).arguments)
 
     def __repr__(self) -> str:
         return f"<kernel {self.function.__qualname__}>"
@@ -131,7 +131,33 @@ class Kernel(dispatch.Dispatcher, KernelFunction):
             values = list(bound.arguments.values())
         adapter = Adapter()
         pairs = zip(self._names, values, strict=True)
-        return _Call(tuple(adapter.argument(p.name, x, p.constant) for p, x in pairs), adapter)
+        return _Call(tuple(self._adapted(adapter, *pair) for pair in pairs), adapter)
+
+    def _adapted(self, adapter: Adapter, parameter: Parameter, value: Any) -> Any:
+        return adapter.argument(parameter.name, value, parameter.constant)
+
+    def _run(self, arguments: tuple[Any, ...], mode: Mode = Mode.RUN) -> Any:
+        result = dispatch.invoke(self._parameters, arguments, self._variants, mode | Mode.WATCH)
+        candidates = self._candidates(arguments)
+        while result is NotImplemented:
+            with lock:
+                variant = next(candidates)
+            result = dispatch.invoke(self._parameters, arguments, (variant,), mode)
+        return result
+
+    def _rehearse(self, arguments: tuple[Any, ...]) -> None:
+        Kernel._run(self, arguments, Mode.REHEARSE)
+
+    def _sample(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The arguments for which to show the code."""
+        return arguments
+
+    def _interpreted(self, arguments: tuple[Any, ...]) -> Any:
+        from opsmith.language.interpreter import interpret
+
+        signature = signature_of(self._describe(arguments)[0])
+        values = list(leaves(signature, arguments))
+        return interpret(self._captures(signature), self._names, signature, values)
 
     def _describe(self, arguments: tuple[Any, ...], arrays: tuple[Any, ...] = ()) -> Any:
         for array in arrays:
@@ -149,17 +175,18 @@ class Kernel(dispatch.Dispatcher, KernelFunction):
     def _schedule(self, arguments: tuple[Any, ...]) -> Scheduled:
         from opsmith.jit.compiler import schedule
 
-        signature, names = signature_of(self._describe(arguments)[0]), [p.name for p in self._names]
+        signature = signature_of(self._describe(arguments)[0])
         captures = self._captures(signature)
-        return schedule(captures, names, signature, lambda x: self._describe(arguments, x)[1])
+        return schedule(captures, self._names, signature, lambda x: self._describe(arguments, x)[1])
 
-    def _candidates(self, arguments: tuple[Any, ...]) -> Iterator[tuple[bytes, Variant]]:
+    def _candidates(self, arguments: tuple[Any, ...]) -> Iterator[Candidate]:
         """Variants whose guards may accept the call: known ones, and at last a new one."""
         from opsmith.backends.llvm.target import runnable
 
         signature = signature_of(self._describe(arguments)[0])
         roots = self.function.__code__, *statics(signature)
-        name = repr((self._target, signature, *map(fingerprint, roots)))
+        outputs = [parameter.output for parameter in self._names]
+        name = repr((self._target, outputs, signature, *map(fingerprint, roots)))
         if name not in self._compiled:
             self._compiled[name] = [Compiled.loads(data) for data in cache.load(name)]
         known = self._compiled[name]
@@ -175,10 +202,10 @@ class Kernel(dispatch.Dispatcher, KernelFunction):
 
     def _install(
         self, compiled: Compiled, captures: Captures, arguments: tuple[Any, ...]
-    ) -> tuple[bytes, Variant]:
+    ) -> Candidate:
         passed = self._describe(arguments)[0]
         key = self._describe(arguments, tuple(captures[path] for path in compiled.arrays))[0]
-        variant = Variant(compiled, captures, passed, key)
+        variant = Variant(compiled, captures, passed, key, built_in=self._is_built_in)
         self._installed.pop(name := (compiled, key.tobytes()), None)
         self._installed[name] = pair = variant.record, variant
         for table in (self._installed, self._compiled):
@@ -197,10 +224,16 @@ def _parameters(signature: inspect.Signature) -> list[Parameter]:
         Parameter(
             sys.intern(p.name),
             NO_DEFAULT if p.default is p.empty else p.default,
-            p.annotation is Constant or str(p.annotation).rpartition(".")[2] == "Constant",
+            _is_annotated(p, "Constant"),
+            _is_annotated(p, "Output"),
         )
         for p in found
     ]
+
+
+def _is_annotated(parameter: inspect.Parameter, name: str) -> bool:
+    annotation = parameter.annotation
+    return annotation is getattr(language, name) or str(annotation).rpartition(".")[2] == name
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:

@@ -48,14 +48,20 @@ class Variant:
     """Compiled code with the captures of this process. It keeps alive all that its record names."""
 
     def __init__(
-        self, compiled: Compiled, captures: Captures, passed: Sequence[int], key: Sequence[int]
+        self,
+        compiled: Compiled,
+        captures: Captures,
+        passed: Sequence[int],
+        key: Sequence[int],
+        *,
+        built_in: bool,
     ) -> None:
         """`passed` is the part of the key that comes before the captured arrays."""
-        self._compiled, self._captures = compiled, captures
+        self._compiled, self._captures, self._built_in = compiled, captures, built_in
         arrays = [id(captures[path]) for path in compiled.arrays]
         watches = [
             (access, id(holder), id(name), 0 if found is MISSING else id(found))
-            for access, holder, name, found in captures.watches
+            for access, holder, name, found in ([] if built_in else captures.watches)
         ]
         total = sum(word * (2 * position + 1) for position, word in enumerate(passed))
         wrapped = (total + (1 << 63)) % (1 << 64) - (1 << 63)
@@ -71,6 +77,8 @@ class Variant:
         )
         kind = exception if isinstance(exception, type) else self._captures[exception]
         text = render(message, values)
+        if self._built_in:
+            return kind(text)
         # A bad subscript needs its line wherever it is shown. The user's own text stays as it is.
         if kind is IndexError:
             return IndexError(f"{text}\n{span}")

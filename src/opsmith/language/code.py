@@ -106,8 +106,8 @@ class Code:
     def store(self, cell: Load, value: Expr) -> None:
         self.emit(Store(cell.tensor, cell.indices, cast(value, cell.dtype)))
 
-    def allocate(self, tensor: Tensor, shape: tuple[Expr, ...]) -> None:
-        self.emit(Allocate(tensor, shape, self.span))
+    def allocate(self, tensor: Tensor, shape: tuple[Expr, ...], like: Tensor | None) -> None:
+        self.emit(Allocate(tensor, shape, self.span, like=like))
 
     def show(self, view: View) -> str:
         return f"the tensor {view.tensor.name}"

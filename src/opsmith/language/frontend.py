@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,14 @@ from opsmith.language.junctions import Values
 from opsmith.language.promotion import Kind
 from opsmith.language.scalars import Scalar
 from opsmith.language.scope import NeedsFlag, Scope, Translation
-from opsmith.language.signature import ArgumentType, ArrayType, Signature, TupleType, array_type
+from opsmith.language.signature import (
+    ArgumentType,
+    ArrayType,
+    Parameter,
+    Signature,
+    TupleType,
+    array_type,
+)
 from opsmith.language.source import Definition, definition
 from opsmith.language.statements import Translator
 from opsmith.language.syntax import Place
@@ -39,13 +47,17 @@ class Translated(NamedTuple):
 
 
 def translate(
-    captures: Captures, names: Sequence[str], signature: Signature, *, interpreting: bool = False
+    captures: Captures,
+    parameters: Sequence[Parameter],
+    signature: Signature,
+    *,
+    interpreting: bool = False,
 ) -> Translated:
     """The first root of `captures` is the function; the others are the signature's statics."""
     flagged: set[tuple[Definition, str]] = set()
     while True:
         try:
-            return _Attempt(captures, interpreting, flagged).run(names, signature)
+            return _Attempt(captures, interpreting, flagged).run(parameters, signature)
         except NeedsFlag as needed:
             flagged.add(needed.args)
         except RecursionError:
@@ -89,9 +101,14 @@ class _Attempt:
         self._writable: dict[Tensor, Var] = {}
         self._captured: dict[Path, View] = {}
 
-    def run(self, names: Sequence[str], signature: Signature) -> Translated:
-        translation = self._translation
+    def run(self, parameters: Sequence[Parameter], signature: Signature) -> Translated:
+        translation, names = self._translation, [parameter.name for parameter in parameters]
         arguments = argument_values(names, signature, self._outside, self._leaf)
+        outputs = {parameter.name for parameter in parameters if parameter.output}
+        self._arguments = [
+            replace(a, output=self._span) if a.tensor.name.partition("[")[0] in outputs else a
+            for a in self._arguments
+        ]
         local = {*names, *syntax.bound_names(*syntax.body_of(self._tree))}
         with translation.code.nested() as body:
             Translator(Scope(translation, self._helper, self._tree, local)).run_function(arguments)

@@ -32,19 +32,19 @@ from opsmith.language.messages import Text
 from opsmith.language.promotion import Kind
 from opsmith.language.rewriter import RUN, rewritten
 from opsmith.language.scalars import Scalar, is_number, scalar, subscript, weak
-from opsmith.language.signature import ArrayType, Signature, array_type
+from opsmith.language.signature import ArrayType, Parameter, Signature, array_type
 from opsmith.language.source import definition
 from opsmith.language.syntax import Place, Position
-from opsmith.language.views import NewTensor, View
+from opsmith.language.views import NewTensor, Unboxed, View
 
 Array = np.ndarray[Any, Any]
 
 
 def interpret(
-    captures: Captures, names: Sequence[str], signature: Signature, leaves: Sequence[Any]
+    captures: Captures, parameters: Sequence[Parameter], signature: Signature, leaves: Sequence[Any]
 ) -> Any:
     """`leaves` are the arrays and numbers among the arguments, in order."""
-    translated = translate(captures, names, signature, interpreting=True)
+    translated = translate(captures, parameters, signature, interpreting=True)
     arrays = [x for x in leaves if isinstance(x, np.ndarray)]
     arrays += [captures[path] for path in translated.arrays]
     triples = zip(translated.function.arguments, arrays, translated.written, strict=True)
@@ -52,24 +52,27 @@ def interpret(
         if written and not array.flags.writeable:
             raise ValueError(read_only(argument.tensor))
     run = _Interpreter(captures, translated.merges)
-    remaining = iter(leaves)
+    remaining, passed = iter(leaves), iter(translated.function.arguments)
 
     def leaf(name: str, kind: ArrayType | Kind) -> Any:
         value = next(remaining)
         if isinstance(kind, ArrayType):
-            return run.memory.view(name, value)
+            is_output = next(passed).output and value.flags.writeable
+            return (run.memory.view_of_copy if is_output else run.memory.view)(name, value)
         return Scalar(
             const(float(value) if kind.dtype.is_float else int(value), kind.dtype), kind.weak
         )
 
-    arguments = argument_values(names, signature, run.outside, leaf)
+    arguments = argument_values([p.name for p in parameters], signature, run.outside, leaf)
     function = run.function(run.outside[ROOT])
     code = function.__code__
     positional = [arguments.pop(name) for name in code.co_varnames[: code.co_argcount]]
     keyword_only = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
     keywords = {name: arguments.pop(name) for name in keyword_only}
     starred = itertools.chain(*arguments.values())
-    return run.memory.plain(function(*positional, *starred, **keywords))
+    result = function(*positional, *starred, **keywords)
+    run.memory.write_back()
+    return run.memory.plain(result)
 
 
 class _Arrays:
@@ -79,6 +82,7 @@ class _Arrays:
         self._arrays: WeakKeyDictionary[Tensor, Array] = WeakKeyDictionary()
         self._exact: dict[Load, tuple[Place, Expr, Expr]] = {}
         """For a half-precision cell: the statement that sums into it, its value, and its total."""
+        self._originals: dict[Tensor, Array] = {}
         self.accumulating: Place = ()
         """The statement being run, if it is a step of a reduction."""
 
@@ -87,7 +91,18 @@ class _Arrays:
         self._arrays[tensor] = array
         return View.of(self, tensor, tuple(map(Const, array.shape)))
 
+    def view_of_copy(self, name: str, array: Array) -> View:
+        view = self.view(name, array.copy())
+        self._originals[view.tensor] = array
+        return view
+
+    def write_back(self) -> None:
+        for tensor, array in self._originals.items():
+            array[...], self._arrays[tensor] = self._arrays[tensor], array
+
     def plain(self, value: Any) -> Any:
+        if isinstance(value, Unboxed):
+            return self._arrays[value.view.tensor][()]
         if isinstance(value, tuple):
             return tuple(map(self.plain, value))
         if isinstance(value, View):
@@ -123,7 +138,7 @@ class _Arrays:
             self._exact[cell] = self.accumulating, rounded, cast(value, cell.dtype.computed)
         self.accumulating = ()
 
-    def allocate(self, tensor: Tensor, shape: tuple[Expr, ...]) -> None:
+    def allocate(self, tensor: Tensor, shape: tuple[Expr, ...], like: Tensor | None) -> None:
         try:
             self._arrays[tensor] = np.zeros([int(weak(x)) for x in shape], tensor.dtype.numpy)
         except ValueError as error:  # The size overflows.

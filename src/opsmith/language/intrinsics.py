@@ -24,7 +24,7 @@ from opsmith.language.scalars import (
 )
 from opsmith.language.scalars import power as raised_to
 from opsmith.language.scalars import where as chosen
-from opsmith.language.views import MAX_RANK, NewTensor, View
+from opsmith.language.views import MAX_RANK, NewTensor, Unboxed, View
 
 # Tensors
 
@@ -42,6 +42,13 @@ def output_tensor(shape: Any, dtype: Any) -> Any:
 def allocate(shape: Any, dtype: Any, scope: str = "global") -> Any:
     """A new tensor of zeros. Inside a loop, each iteration has its own. `scope` is ignored."""
     return output_tensor(shape, dtype)
+
+
+def as_scalar(tensor: Any) -> Any:
+    """To return a tensor that has no axes as a NumPy scalar of its dtype, half precision too."""
+    if not isinstance(tensor, View) or not tensor.whole or tensor.axes:
+        raise KernelTypeError("as_scalar() needs a whole tensor that has no axes")
+    return Unboxed(tensor)
 
 
 class Hint:
@@ -180,6 +187,13 @@ def sign(x: Any) -> Any:
         return x
     one, minus_one = (convert(unit, x.kind) for unit in (1, -1))
     return chosen(x > 0, one, chosen(x < 0, minus_one, abs(x)))
+
+
+def bit_count(x: Any) -> Any:
+    """The number of bits that are set in an integer, in its type."""
+    if not (kind := kind_of(x)).dtype.is_integer:
+        raise KernelTypeError(f"bit_count() needs an integer, not {kind}")
+    return apply("bit_count", kind, x)
 
 
 def power(x: Any, y: Any) -> Any:

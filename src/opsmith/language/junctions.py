@@ -15,7 +15,7 @@ from opsmith.language.messages import Text
 from opsmith.language.operations import Kinds
 from opsmith.language.promotion import Kind, promote
 from opsmith.language.scalars import Scalar, convert, is_number, kind_of
-from opsmith.language.views import View
+from opsmith.language.views import Unboxed, View
 
 Values = dict[str, Any]
 
@@ -152,6 +152,8 @@ def _mentions(value: Any) -> set[object]:
             exprs = [value.expr]
         case View():
             return {value.tensor, *variables(*value.origin, *(a.extent for a in value.axes))}
+        case Unboxed():
+            return _mentions(value.view)
         case Space():
             exprs = [*value.terms, *(bound for pair in value.bounds for bound in pair)]
             return {*variables(*exprs), *_mentions(value.sources)}

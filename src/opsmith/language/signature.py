@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,13 @@ from opsmith.ir.dtypes import DType
 from opsmith.language.elements import dtype_named_by
 from opsmith.language.errors import KernelTypeError
 from opsmith.language.promotion import Kind
+
+
+class Parameter(NamedTuple):
+    name: str
+    default: object
+    constant: bool
+    output: bool
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -95,7 +96,8 @@ def _zeros(shape: Any, dtype: Any = "float64") -> Any:
 def _like(x: Any, dtype: Any = None) -> Any:
     if not isinstance(x, View):
         raise KernelTypeError(f"a tensor is needed, not {describe(x)}")
-    return i.output_tensor(x.shape, x.dtype if dtype is None else dtype)
+    new = i.output_tensor(x.shape, x.dtype if dtype is None else dtype)
+    return replace(new, like=x.tensor) if x.whole else new
 
 
 def _result_type(*things: Any) -> ElementType:

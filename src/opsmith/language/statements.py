@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from opsmith.ir.expressions import TRUE, Const, Expr, Var, equal
+from opsmith.ir.expressions import TRUE, Const, Expr, Load, Var, equal
 from opsmith.ir.statements import (
     ArgumentResult,
     For,
@@ -37,7 +37,7 @@ from opsmith.language.loops import Space, iterable, unrolled
 from opsmith.language.messages import Text
 from opsmith.language.scalars import describe, is_number, scalar, weak
 from opsmith.language.scope import Scope, Targets, flag
-from opsmith.language.views import View
+from opsmith.language.views import Unboxed, View
 
 
 class Translator(Evaluator):
@@ -162,6 +162,9 @@ class Translator(Evaluator):
         if is_number(value):
             numbers.append((number := scalar(value)).expr)
             return ScalarResult(number.weak, number.expr.dtype)
+        if isinstance(value, Unboxed):
+            numbers.append(cell := self.code.load(Load(value.view.tensor, ())))
+            return ScalarResult(False, cell.dtype)
         if isinstance(value, View) and value.whole:
             passed = self.scope.translation.tensors
             is_new = value.tensor not in passed

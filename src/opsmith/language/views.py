@@ -43,7 +43,7 @@ class Memory(Protocol):
     def store(self, cell: Load, value: Expr) -> None:
         """Write a value, which a half-precision cell rounds."""
 
-    def allocate(self, tensor: Tensor, shape: tuple[Expr, ...]) -> None: ...
+    def allocate(self, tensor: Tensor, shape: tuple[Expr, ...], like: Tensor | None) -> None: ...
 
     def show(self, view: View) -> str: ...
 
@@ -220,11 +220,21 @@ for _name in _BINARY:
 
 
 @dataclass(frozen=True)
+class Unboxed:
+    """What `as_scalar` gives."""
+
+    view: View
+
+    description = "the result of as_scalar(), which can only be returned"
+
+
+@dataclass(frozen=True)
 class NewTensor:
     """What `output_tensor` and `allocate` ask for."""
 
     shape: tuple[Expr, ...]
     dtype: DType
+    like: Tensor | None = None
 
     def made_in(self, memory: Memory, name: str) -> View:
         shape = tuple(map(memory.stable, self.shape))
@@ -234,7 +244,7 @@ class NewTensor:
             text = Text("the shape ", shown, " is too large")
             memory.check(extent <= MAX_EXTENT, MemoryError, text)
         tensor = Tensor(name, self.dtype)
-        memory.allocate(tensor, shape)
+        memory.allocate(tensor, shape, self.like)
         return View.of(memory, tensor, shape)
 
 

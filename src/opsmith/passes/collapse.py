@@ -37,7 +37,7 @@ def collapse(function: Function, call: Call) -> Body:
             lets.append(Let(var := Var(name, value.dtype), value))
             return var
 
-        loops, spans, carried = [], stmt.spans[:0], ONE + 0
+        loops, spans, carried = [], stmt.spans[:0], ONE
         for loop, joined in zip(nest, (*joins, FALSE), strict=True):
             if carried == ONE and joined == FALSE:
                 loops.append(loop)

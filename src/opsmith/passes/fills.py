@@ -22,7 +22,7 @@ def skip_fills(function: Function, call: Call) -> Body:
     def visit(body: Body) -> Body:
         done = [walk.map_bodies(stmt, visit) for stmt in body]
         for position, stmt in reversed(list(enumerate(done))):
-            if isinstance(stmt, Allocate):
+            if isinstance(stmt, Allocate) and stmt.written is None:
                 rest = tuple(done[position + 1 :])
                 private = None if stmt.tensor in returned else _made_private(stmt, rest)
                 box = _written(stmt.tensor, rest)

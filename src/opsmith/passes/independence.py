@@ -8,14 +8,14 @@ from opsmith.analysis.call import Call
 from opsmith.analysis.dependence import Dependences, facts_inside
 from opsmith.ir import walk
 from opsmith.ir.expressions import Expr
-from opsmith.ir.statements import Body, For, Function, Stmt
+from opsmith.ir.statements import Body, For, Function, Schedule, Stmt
 
 
 def mark_independent(function: Function, call: Call) -> Body:
     dependences = Dependences(function.body, call)
 
     def marked(stmt: Stmt, facts: tuple[Expr, ...]) -> Stmt:
-        if isinstance(stmt, For) and not stmt.schedule.brief:
+        if isinstance(stmt, For) and stmt.schedule.obstacle == Schedule().obstacle:
             obstacle = dependences.obstacle(stmt, facts)
             stmt = replace(stmt, schedule=stmt.schedule._replace(obstacle=obstacle))
         known = iter(facts_inside(stmt))

@@ -12,12 +12,17 @@ from opsmith.ir.verify import verify
 from opsmith.passes.bounds import remove_checks
 from opsmith.passes.cells import promote_cells
 from opsmith.passes.collapse import collapse
+from opsmith.passes.compact import compact
+from opsmith.passes.defer import mark_deferrable
 from opsmith.passes.fills import skip_fills
+from opsmith.passes.hits import expand_hits
 from opsmith.passes.hoist import hoist
 from opsmith.passes.independence import mark_independent
 from opsmith.passes.jam import jam
 from opsmith.passes.kept import move_kept_loops_out
+from opsmith.passes.narrow import narrow
 from opsmith.passes.order import order_by_stride
+from opsmith.passes.overlaps import resolve_overlaps
 from opsmith.passes.partition import partition
 from opsmith.passes.reductions import recognise_reductions
 from opsmith.passes.shadows import add_shadows
@@ -34,6 +39,8 @@ PASSES: tuple[Callable[[Function, Call], Body], ...] = (
     # Before anything copies a check, and because a check is an obstacle to most that follows.
     remove_checks,
     simplify,
+    # What is compacted is then a plain loop over the hits, whose subscripts can be proved too.
+    compact,
     # While the loops still look as they were written.
     skip_fills,
     unroll,
@@ -48,15 +55,18 @@ PASSES: tuple[Callable[[Function, Call], Body], ...] = (
     partition,
     mark_independent,
     # These keep the marks true, though subscripts may no longer show it.
+    expand_hits,
     order_by_stride,
     jam,
     collapse,
     hoist,
     vectorise,
+    narrow,
     tile,
     # Last, since chunks are sized by the cost of the final code.
     unlock,
     thread,
+    mark_deferrable,
 )
 
 
@@ -64,7 +74,7 @@ def optimise(function: Function, words: Mapping[Var, int], *, checked: bool = Fa
     """Schedule a function for calls like the one that has these int64 words."""
     extents = {x for argument in function.arguments for x in argument.shape if isinstance(x, Var)}
     call = Call(words, extents)
-    function = specialise(function, call)
+    function = resolve_overlaps(specialise(function, call), call)
     for step in PASSES:
         if checked:
             verify(function)

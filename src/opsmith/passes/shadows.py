@@ -9,6 +9,7 @@ from opsmith.analysis.call import Call
 from opsmith.analysis.dependence import Dependences
 from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.linear import is_invariant
+from opsmith.analysis.nests import looped
 from opsmith.analysis.reductions import Update, as_update
 from opsmith.analysis.work import work
 from opsmith.ir import walk
@@ -64,7 +65,7 @@ def _is_total(tensor: Tensor, loop: For, dependences: Dependences) -> bool:
 def _with_shadows(loop: For, totals: list[Tensor], layouts: Layouts) -> Body:
     before: list[Stmt] = []
     after: list[Stmt] = []
-    body, wanted = walk.clone((loop,)), TRUE & TRUE
+    body, wanted = walk.clone((loop,)), TRUE
     for tensor in totals:
         shadow = _Shadow(tensor, loop, layouts.shapes[tensor])
         before += shadow.filling()
@@ -116,7 +117,5 @@ class _Shadow:
         original = Load(self._tensor, tuple(indices[axis] for axis in sorted(indices)))
         copy = Load(self._copy, tuple(counters.values()))
         target, source = (copy, original) if into_copy else (original, copy)
-        stmt: Stmt = Store(target.tensor, target.indices, cast(source, target.dtype))
-        for counter, extent in reversed(list(zip(counters.values(), self.shape, strict=True))):
-            stmt = For(counter, ZERO, extent, (stmt,), ())
-        return stmt
+        store = Store(target.tensor, target.indices, cast(source, target.dtype))
+        return looped(list(counters.values()), self.shape, store)

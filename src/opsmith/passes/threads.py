@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from opsmith.analysis.call import Call
 from opsmith.analysis.nests import nest_from, nested
-from opsmith.analysis.reductions import identity
+from opsmith.analysis.reductions import identity, settled
 from opsmith.analysis.work import PER_GRAIN, work
 from opsmith.ir import walk
 from opsmith.ir.expressions import (
@@ -39,6 +39,7 @@ from opsmith.ir.statements import (
     Schedule,
     Stmt,
     Store,
+    Suffice,
 )
 
 _MAX_CHUNKS = 256
@@ -123,6 +124,8 @@ def _with_partials(parallel: Parallel, loop: For) -> Body:
         *(Let(own[var], identity(name, var.dtype)) for var, name in operations.items()),
         *walk.substitute_all(parallel.body, own),
         *(Store(partials[var], (parallel.var,), own[var]) for var in operations),
+        # The merge below then stops before it reaches the chunks that were skipped.
+        *([If(walk.substitute(known, own), (Suffice(),))] if (known := settled(loop)) else []),
     )
     chunk, slots = Var("chunk"), Const(_MAX_CHUNKS)
     merging = (Reduce(var, name, Load(partials[var], (chunk,))) for var, name in operations.items())

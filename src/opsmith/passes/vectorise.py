@@ -19,7 +19,7 @@ def vectorise(function: Function, call: Call) -> Body:
 
     def best(stmt: Stmt) -> tuple[Stmt, int]:
         """The statement with its loops chosen, and the cost of its innermost bodies."""
-        costs = []
+        costs: list[int] = []
 
         def visit(body: Body) -> Body:
             chosen = [best(inner) for inner in body]

@@ -8,11 +8,12 @@ import functools
 import importlib
 from array import array
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from opsmith.ir.dtypes import BF16, DType
+from opsmith.language.signature import Parameter
 from opsmith.runtime import library
 
 MAX_KEY_WORDS = 1024
@@ -37,10 +38,18 @@ class Tag(enum.IntEnum):
     FLOAT = 6
 
 
-class Parameter(NamedTuple):
-    name: str
-    default: object
-    constant: bool
+class Mode(enum.IntFlag):
+    RUN = 0
+    WATCH = 1  # Pass over variants whose captures may have changed.
+    REHEARSE = 2
+    LISTS = 4
+
+
+class Outcome(enum.IntEnum):
+    """What native code returns in place of an object."""
+
+    MISSED = 1  # No variant suits.
+    READY = 2  # The checks passed, and nothing was done.
 
 
 NO_DEFAULT = object()
@@ -50,13 +59,17 @@ def words(values: Iterable[int]) -> bytes:
     return array("q", values).tobytes()
 
 
-def parameter_table(parameters: Sequence[Parameter], unnamed: int, positional: int) -> bytes:
+def parameter_table(
+    parameters: Sequence[Parameter], unnamed: int, positional: int, lists: bool
+) -> bytes:
     """A `Parameters` record. The caller keeps the names and defaults alive."""
     rows = [
-        (id(p.name), 0 if p.default is NO_DEFAULT else id(p.default), p.constant)
+        (id(p.name), 0 if p.default is NO_DEFAULT else id(p.default), p.constant, p.output)
         for p in parameters
     ]
-    return words([len(parameters), unnamed, positional, *(word for row in rows for word in row)])
+    return words(
+        [len(parameters), unnamed, positional, lists, *(word for row in rows for word in row)]
+    )
 
 
 class _Member(ctypes.Structure):
@@ -115,9 +128,12 @@ class Dispatcher(_Native):  # type: ignore[misc]
         slot.value = _symbols()["opsmith_vectorcall"]
 
 
-def invoke(table: bytes, arguments: tuple[Any, ...], variants: tuple[Any, ...], watch: bool) -> Any:
-    """The result of the first variant that suits, or NotImplemented."""
-    return _function("opsmith_invoke", 4)(table, arguments, variants, watch)
+def invoke(table: bytes, arguments: tuple[Any, ...], variants: tuple[Any, ...], mode: Mode) -> Any:
+    """The result of the first variant that suits, NotImplemented if none does, or READY.
+
+    For lists, ~n instead of NotImplemented names the position that no variant suits.
+    """
+    return _function("opsmith_invoke", 4)(table, arguments, variants, mode)
 
 
 def describe(

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from opsmith.backends.llvm.machine import Library
     from opsmith.backends.llvm.target import Target
 
-# The modules of `runtime.native` whose `define` adds to the library. Each may use those before it.
-_GENERATORS = ("threads", "memory", "clear", "frames", "arguments", "call")
+# The modules of `runtime.native` whose `define` adds to the library.
+_GENERATORS = ("threads", "memory", "clear", "frames", "arguments", "queue", "call", "lists")
 # Exported functions with this prefix are called once after linking, in order and with the GIL.
 _INITIALISER = "opsmith_initialise_"
 _CACHE_KEY = "the runtime library"

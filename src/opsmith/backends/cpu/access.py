@@ -9,7 +9,14 @@ from llvmlite import ir
 
 from opsmith.analysis.layouts import MAX_INTERLEAVE
 from opsmith.backends.conversions import held_as
-from opsmith.backends.llvm.values import Value, concatenate, intrinsic, llvm_type, mangled
+from opsmith.backends.llvm.values import (
+    Value,
+    concatenate,
+    intrinsic,
+    llvm_type,
+    mangled,
+    trailing_zeros,
+)
 from opsmith.ir.dtypes import BOOL, U8, DType, integer
 from opsmith.ir.expressions import Tensor
 
@@ -60,6 +67,23 @@ def store(place: Place, values: Sequence[Value], mask: Value | None) -> None:
     else:
         for position, part in enumerate(parts):
             _masked("scatter", _spread(place, position), mask, part)
+
+
+def store_positions(place: Place, first: Value, bits: Value) -> None:
+    """What `StoreBits` does."""
+    b = bits.b
+    if b.module.target.has("avx512vbmi2"):
+        counting, flags = b.vector(range(64), U8), b.raw.bitcast(bits.raw, llvm_type(BOOL, 64))
+        name = f"llvm.experimental.vector.compress.{mangled(U8, 64)}"
+        packed = b.call_raw(name, counting.raw.type, counting.raw, flags, counting.raw)
+        b.store(place.base, place.offset, counting.like(packed).to(first.dtype) + first)
+        return
+    rest, offset = b.variable(bits), b.variable(place.offset)
+    with b.loop() as loop:
+        loop.leave_if(rest.get() == 0)
+        b.store(place.base, offset.get(), trailing_zeros(rest.get()).to(first.dtype) + first)
+        offset.set(offset.get() + first.dtype.size)
+        rest.set(rest.get() & rest.get() - 1)
 
 
 def _load(place: Place, mask: Value | None, unchanging: bool) -> Value:

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 
+from opsmith.analysis.reductions import settled
+from opsmith.backends.cpu.access import store_positions
+from opsmith.backends.cpu.frame import REHEARSAL, Status
 from opsmith.backends.cpu.lanes import Lanes
 from opsmith.backends.cpu.routine import Routine
 from opsmith.backends.cpu.totals import Total, reduce_into
@@ -47,10 +50,14 @@ class Emitter:
             case s.Assign(var, value):
                 new, home = lanes.value(value), self._home(var)
                 home.set(new if lanes.mask is None else select(lanes.mask, new, home.get()))
-            case s.Reduce(var, name, value) if total := self._totals.get(var):
-                reduce_into(total.subtotals, name, total.term(stmt), lanes)
+            case s.Reduce(var, _, value) if total := self._totals.get(var):
+                total.add(value, lanes)
             case s.Reduce(var, name, value):
                 reduce_into(self._home(var), name, value, lanes)
+            case s.StoreBits(value=value, bits=bits):
+                store_positions(
+                    lanes.place(walk.cell_of(stmt)), lanes.value(value), lanes.value(bits)
+                )
             case s.Store(value=value):
                 lanes.store(walk.cell_of(stmt), lanes.value(value))
             case s.Check():
@@ -63,6 +70,8 @@ class Emitter:
             case s.For(var, start, stop, body):
                 with b.block() as end, b.range(lanes.value(start), lanes.value(stop)) as counter:
                     lanes.names[var] = counter
+                    if lanes.count == 1 and (known := settled(stmt)):
+                        end.leave_if(lanes.value(known))
                     self._iterate(body, end)
             case s.Loop(body):
                 with b.loop() as end:
@@ -77,11 +86,19 @@ class Emitter:
             case s.Exit(label):
                 self._ends[label].leave()
             case s.Parallel(body=body):
-                routine.in_parallel(stmt, lanes, lambda *state: Emitter(*state, {}).run(body))
+                routine.in_parallel(
+                    stmt, lanes, lambda own, inner: Emitter(own, inner, {}).run(body)
+                )
             case s.Allocate():
                 routine.allocate(stmt, lanes)
+            case s.Suffice():
+                routine.leave(Status.SUFFICED)
             case s.Unlock():
-                b.run("opsmith_unlock", routine.frame.address)
+                routine.unlock()
+            case s.Ready(writes_at_once):
+                queue = routine.frame.queue
+                with b.when(queue != 0 if writes_at_once else queue == REHEARSAL, likely=False):
+                    routine.leave(Status.READY)
             case s.Return():
                 routine.finish(stmt, lanes)
 

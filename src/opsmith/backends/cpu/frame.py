@@ -13,12 +13,15 @@ from opsmith.backends.llvm.records import Field, Record
 ENTRY = "entry"
 MAX_VALUES = 512
 MAX_OUTPUTS = 128
+REHEARSAL = 1
 
 
 class Status(enum.IntEnum):
     DONE = 0
     FAILED = 1
     DECLINED = 2
+    SUFFICED = 3
+    READY = 4
 
 
 class Item(enum.IntEnum):
@@ -37,6 +40,7 @@ class Item(enum.IntEnum):
 
 class Frame(Record):
     thread_state = Field()  # Nonzero while Python's lock is released.
+    queue = Field()  # Where to put deferrable work; 0 to do it now; or REHEARSAL.
     output_count = Field()
     mutex = Field()
     failed_chunk = Field()

@@ -14,13 +14,14 @@ from opsmith.backends.llvm.target import Target
 from opsmith.ir import walk
 from opsmith.ir.dtypes import I64
 from opsmith.ir.source import Failure
-from opsmith.ir.statements import GRAIN, Function
+from opsmith.ir.statements import GRAIN, Function, Parallel
 
 
 def generate(function: Function, target: Target) -> tuple[Module, tuple[Failure, ...]]:
     """The module, and the failures that it reports by number."""
     module, body = Module(target), function.body
-    program = Program(Layouts(function), walk.returned(body))
+    defers = any(isinstance(stmt, Parallel) and stmt.deferrable for stmt in body)
+    program = Program(Layouts(function), walk.returned(body), defers)
     with module.function(ENTRY, [I64, I64], I64) as b:
         words, frame = b.args
         lanes = Lanes(b, program.layouts, walk.stored(body) | walk.allocated(body), {})

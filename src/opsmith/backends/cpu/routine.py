@@ -12,7 +12,7 @@ from opsmith.backends.cpu.frame import MAX_OUTPUTS, MAX_VALUES, Frame, Item, Sta
 from opsmith.backends.cpu.lanes import Lanes
 from opsmith.backends.llvm.builder import Builder, Variable
 from opsmith.backends.llvm.records import WORD
-from opsmith.backends.llvm.values import Operand, Value, maximum, select
+from opsmith.backends.llvm.values import Operand, Value, select
 from opsmith.ir import statements as s
 from opsmith.ir import walk
 from opsmith.ir.dtypes import BOOL, F64, I64, U8, DType, integer
@@ -21,6 +21,7 @@ from opsmith.ir.source import Failure, Placeholder
 from opsmith.language.errors import KernelError
 
 _STACK_BYTES = 32 << 10
+_SMALL_SCRATCH_BYTES = 1 << 10
 _ABSURD_BYTES = 2.0**56
 _INLINE_CLEAR_BYTES = 4096
 
@@ -31,6 +32,7 @@ class Program:
 
     layouts: Layouts
     outputs: set[Tensor]
+    defers: bool
     slots: dict[Tensor, int] = field(default_factory=dict)
     failures: dict[Failure, int] = field(default_factory=dict)
     functions: int = 0
@@ -71,7 +73,7 @@ class Routine:
                 b.run("opsmith_free", address.get())
         b.ret(self._status.get())
 
-    def _leave(self, status: Status) -> None:
+    def leave(self, status: Status) -> None:
         self._status.set(status)
         self._end.leave()
 
@@ -89,7 +91,7 @@ class Routine:
         number = self._program.failures.setdefault(failure, len(self._program.failures))
         words = self._record([to_word(value) for value in values])
         self._b.run("opsmith_fail", self.frame.address, self._chunk, number, words, len(values))
-        self._leave(Status.FAILED)
+        self.leave(Status.FAILED)
 
     def finish(self, stmt: s.Return, lanes: Lanes) -> None:
         words = list(self._encoded(stmt.result, map(lanes.value, stmt.values)))
@@ -97,7 +99,7 @@ class Routine:
             raise KernelError(f"a kernel returns fewer than {MAX_VALUES // 2} values")
         for position, word in enumerate(words):
             self._b.store(self.frame.address_of("values"), position * WORD, word)
-        self._leave(Status.DONE)
+        self.leave(Status.DONE)
 
     def _encoded(self, result: s.Result, values: Iterator[Value]) -> Iterator[Operand]:
         match result:
@@ -128,7 +130,7 @@ class Routine:
             self._stack_left -= int(known)
             address = b.stack(max(int(known), 1), 64)
         else:
-            address = self._allocated(stmt, shape, lanes.value(size))
+            address = self._allocated(stmt, lanes, lanes.value(size))
         lanes.names[tensor] = address
         if stmt.written == tuple((ZERO, extent) for extent in stmt.shape):
             return
@@ -136,13 +138,12 @@ class Routine:
             b.call("memset", address, b.value(0, integer(32)), int(known))
             return
         box = stmt.written or ((ZERO, ZERO),) * len(shape)
-        axes = [
-            x for n, bounds in zip(shape, box, strict=True) for x in (n, *map(lanes.value, bounds))
-        ]
+        order = lanes.layouts.orders[tensor]
+        axes = [x for axis in order for x in (shape[axis], *map(lanes.value, box[axis]))]
         b.run("opsmith_clear_outside", address, tensor.dtype.size, len(shape), self._record(axes))
 
-    def _allocated(self, stmt: s.Allocate, shape: list[Value], size: Value) -> Value:
-        b, tensor = self._b, stmt.tensor
+    def _allocated(self, stmt: s.Allocate, lanes: Lanes, size: Value) -> Value:
+        b, tensor, shape = self._b, stmt.tensor, [lanes.value(x) for x in stmt.shape]
         address = b.variable(0)
         # The product of the extents, taken in floats so that it cannot wrap.
         estimate = math.prod((x.to(F64) for x in shape), start=b.value(tensor.dtype.size, F64))
@@ -151,7 +152,10 @@ class Routine:
                 slot = self._program.slots.setdefault(tensor, len(self._program.slots))
                 if slot >= MAX_OUTPUTS:
                     raise KernelError(f"a kernel makes at most {MAX_OUTPUTS} outputs", stmt.span)
-                arguments = slot, tensor.dtype, len(shape), self._record(shape), size
+                is_permuted = list(stmt.order) != sorted(stmt.order)
+                steps = map(lanes.value, lanes.layouts.strides[tensor])
+                strides = self._record([*steps]) if is_permuted else 0
+                arguments = slot, tensor.dtype, len(shape), self._record(shape), strides, size
                 address.set(b.call("opsmith_new_output", self.frame.address, *arguments))
             else:
                 address.set(self._scratch(tensor, size))
@@ -164,13 +168,19 @@ class Routine:
     def _scratch(self, tensor: Tensor, size: Value) -> Value:
         """An allocation inside a loop keeps its block for the next iteration."""
         address, capacity = self._buffers[tensor]
-        with self._b.when(size > capacity.get(), likely=False):
+        room = min(_SMALL_SCRATCH_BYTES, self._stack_left)
+        self._stack_left -= room
+        with self._b.when((size > capacity.get()) & (size > room), likely=False):
             self._b.run("opsmith_free", address.get())
-            address.set(self._b.call("opsmith_allocate", maximum(size, 1)))
+            address.set(self._b.call("opsmith_allocate", size))
             capacity.set(select(address.get() == 0, -1, size))
-        return address.get()
+        return select(size > room, address.get(), self._b.stack(max(room, 1), 64))
 
     # Threads
+
+    def unlock(self) -> None:
+        with self._b.when((self.frame.queue == 0) | (not self._program.defers)):
+            self._b.run("opsmith_unlock", self.frame.address)
 
     def in_parallel(
         self, stmt: s.Parallel, lanes: Lanes, run: Callable[[Routine, Lanes], None]
@@ -180,24 +190,36 @@ class Routine:
         program.functions += 1
         name = f"chunk{program.functions}"
         with b.module.function(name, [I64, I64], I64, exported=False, inline=False) as inner:
-            record, chunk = inner.args
+            record, chunk = inner.args[0], inner.args[1] + inner.load(inner.args[0], WORD)
             names: dict[Var | Tensor, Value | Variable] = {
                 key: from_word(inner.load(record, position * WORD), value.dtype)
-                for position, (key, value) in enumerate(shared.items(), 1)
+                for position, (key, value) in enumerate(shared.items(), 2)
             }
             names[stmt.var] = chunk
             routine = Routine(program, inner, inner.load(record), chunk)
             with routine.running(stmt.body):
                 run(routine, Lanes(inner, program.layouts, lanes.written, names))
-        record = self._record([self.frame.address, *map(to_word, shared.values())])
-        count = lanes.value(stmt.count)
-        with b.branch(count == 1) as (alone, together):
-            with alone:
-                b.call(name, record, 0)
-            with together:
-                b.run("opsmith_parallel", b.symbol(name), record, count)
+        # The second word is the number of the first chunk that is handed over.
+        words = [self.frame.address, 0, *map(to_word, shared.values())]
+        record, count = self._record(words), lanes.value(stmt.count)
+        with b.block() as done:
+            if stmt.deferrable:
+                with b.when(self.frame.queue != 0):
+                    job = b.symbol(name), record, len(words) * WORD, count
+                    b.run("opsmith_defer", self.frame.queue, *job, lanes.value(stmt.deferrable))
+                    done.leave()
+            if walk.contains(stmt.body, s.Suffice):
+                # An answer that is near the start is not worth waking other threads for.
+                done.leave_if((b.call(name, record, 0) != 0) | (count == 1))
+                b.store(record, WORD, 1)
+                count -= 1
+            else:
+                with b.when(count == 1):
+                    b.call(name, record, 0)
+                    done.leave()
+            b.run("opsmith_parallel", b.symbol(name), record, count)
         with b.when(self.frame.failure >= 0, likely=False):
-            self._leave(Status.FAILED)
+            self.leave(Status.FAILED)
 
 
 def _needed(body: s.Body, lanes: Lanes) -> list[Var | Tensor]:

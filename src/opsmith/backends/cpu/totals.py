@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from opsmith.analysis.layouts import varying_in
+from opsmith.analysis.linear import slope
 from opsmith.analysis.reductions import identity
 from opsmith.backends.arithmetic import operate
 from opsmith.backends.cpu.lanes import Lanes
 from opsmith.backends.llvm.builder import Builder, Variable
 from opsmith.backends.llvm.values import Value, intrinsic, select
 from opsmith.ir import walk
-from opsmith.ir.dtypes import F32, F64, DType, integer
-from opsmith.ir.expressions import Expr, Op, Var, cast
+from opsmith.ir.dtypes import F32, F64, I64, U64, DType, integer
+from opsmith.ir.expressions import ONE, Const, Expr, Op, Var, cast
 from opsmith.ir.statements import GROUP, For, Loop, Reduce
 
 _FOLDS = 4
@@ -30,7 +32,7 @@ def reduce_into(total: Variable, name: str, term: Expr, lanes: Lanes) -> None:
 
 
 class Total:
-    """A vector of subtotals. Narrow ones are cheaper, and are widened after each `group` of steps."""
+    """A vector of subtotals. Narrow ones, being cheaper, are widened only every `group` steps."""
 
     def __init__(self, b: Builder, var: Var, loop: For, lanes: int) -> None:
         found = [s for s in walk.statements(loop.body) if isinstance(s, Reduce) and s.var is var]
@@ -39,11 +41,24 @@ class Total:
         self._narrow, self.group = var.dtype, 0
         if self.op == "add" and var not in walk.assigned(inner):
             self._narrow, self.group = _narrow_sum(var.dtype, [stmt.value for stmt in found])
-        self.subtotals = self._started(self._narrow, lanes)
+        self._loop = loop
+        self._packs = self.op == "or" and all(as_bit(stmt.value, loop) for stmt in found)
+        self.subtotals = self._started(self._narrow, 1 if self._packs else lanes)
         self._widened: Variable | None = None
 
-    def term(self, stmt: Reduce) -> Expr:
-        return cast(_unwidened(stmt.value), self._narrow) if self.group else stmt.value
+    def add(self, term: Expr, lanes: Lanes) -> None:
+        if self._packs and (bit := as_bit(term, self._loop)):
+            self._set_bits(*bit, lanes)
+        else:
+            narrow = cast(_unwidened(term), self._narrow) if self.group else term
+            reduce_into(self.subtotals, self.op, narrow, lanes)
+
+    def _set_bits(self, condition: Expr, position: Expr, lanes: Lanes) -> None:
+        flags = lanes.value(condition).broadcast(lanes.count)
+        bits = (flags if lanes.mask is None else flags & lanes.mask).bitmask()
+        shift = lanes.value(position, first_lane=True).view(U64)
+        moved = operate("shl", [bits, shift]) | operate("shr", [bits, -shift])
+        self.subtotals.set(self.subtotals.get() | moved.view(self._dtype))
 
     def prepare(self, lanes: int) -> None:
         """Make room to widen into. Call this before the loop."""
@@ -53,6 +68,10 @@ class Total:
         if wide := self._widened:
             wide.set(wide.get() + self._folded(self.subtotals.get(), wide.lanes).to(wide.dtype))
             self.subtotals.set(identity(self.op, self._narrow).value)
+
+    def is_settled(self) -> Value:
+        """Whether an `any` or an `all` has its answer."""
+        return (self.subtotals.get() if self.op == "or" else ~self.subtotals.get()).any()
 
     def shrink(self, lanes: int) -> None:
         self.subtotals = self._b.variable(self._folded(self.subtotals.get(), lanes))
@@ -73,9 +92,24 @@ class Total:
         return vector
 
 
+def as_bit(term: Expr, loop: For) -> tuple[Expr, Expr] | None:
+    """For `1 << position if condition else 0`, where lanes have consecutive positions, those two.
+
+    A vector of such terms is just its comparison's mask.
+    """
+    match term:
+        case Op("select", (condition, Op("shl", (Const(1), shift)), Const(0))):
+            position = cast(_unwidened(shift), I64)
+            if term.dtype.bits == 64 and slope(position, loop.var, varying_in(loop)) == ONE:
+                return condition, position
+    return None
+
+
 def _unwidened(term: Expr) -> Expr:
-    is_widening = isinstance(term, Op) and term.name == "cast" and not term.dtype.is_float
-    return term.args[0] if isinstance(term, Op) and is_widening else term
+    match term:
+        case Op("cast", (x,)) if term.dtype.is_integer and not x.dtype.is_float:
+            return x if x.dtype.bits <= term.dtype.bits else term
+    return term
 
 
 def _narrow_sum(dtype: DType, terms: Sequence[Expr]) -> tuple[DType, int]:

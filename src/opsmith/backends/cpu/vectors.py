@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from opsmith.analysis.layouts import varying_in
+from opsmith.analysis.reductions import settled
 from opsmith.analysis.work import own_cost
 from opsmith.backends.arithmetic import operate
 from opsmith.backends.cpu.lanes import Lanes
-from opsmith.backends.cpu.totals import Total
+from opsmith.backends.cpu.totals import Total, as_bit
 from opsmith.backends.llvm.builder import Variable
 from opsmith.backends.llvm.values import Value, minimum, select
 from opsmith.ir import walk
@@ -22,6 +23,7 @@ RunBody = Callable[[Lanes, Mapping[Var, Total]], None]
 _MAX_LANES = 64
 _LIGHT, _HEAVY = 48, 128
 _WORTH_ALIGNING = 8
+_STEPS_PER_LOOK = 16
 
 
 class VectorLoop:
@@ -99,17 +101,21 @@ class VectorLoop:
 
     def _main(self) -> None:
         groups = [total.group for total in self._totals.values() if total.group]
-        if not groups:
+        may_stop = settled(self._loop) is not None
+        if not groups and not may_stop:
             self._whole(self._stride)
             return
         with self._b.loop() as rounds:
-            stop, length = self._stop, min(groups) * self._stride
+            stop, length = self._stop, min(groups, default=_STEPS_PER_LOOK) * self._stride
             self._stop = self._index.get() + minimum(self._left(), length)
             self._whole(self._stride)
             self._stop = stop
             rounds.leave_if(self._left() < self._stride)
             for total in self._totals.values():
                 total.widen()
+                if may_stop:
+                    with self._b.when(total.is_settled()):
+                        self._index.set(stop)
 
     def _whole(self, lanes: int) -> None:
         with self._b.loop() as loop:
@@ -137,6 +143,8 @@ def _widest(loop: For) -> int:
     varying = varying_in(loop)
 
     def bits(expr: Expr) -> int:
+        if bit := as_bit(expr, loop):
+            return bits(bit[0])
         own = expr.dtype.bits if expr.dtype is not BOOL and varying & walk.variables(expr) else 0
         return max([own, *map(bits, expr.args)]) if isinstance(expr, Op) else own
 

@@ -20,6 +20,7 @@ class Parameters(Record):
     count = Field()
     unnamed = Field()  # How many cannot be passed by keyword.
     positional = Field()  # How many can be passed by position; -1 leaves all binding to Python.
+    takes_lists = Field()
 
     def __getitem__(self, position: Value) -> Parameter:
         return Parameter(self.address + Parameters.size + position * Parameter.size)
@@ -29,6 +30,7 @@ class Parameter(Record):
     name = Field()
     default = Field()
     constant = Field()
+    output = Field()
 
 
 class Unpacked(Record):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from opsmith.backends.cpu.frame import MAX_VALUES, Frame, Status
+from opsmith.backends.cpu.frame import MAX_VALUES, REHEARSAL, Frame, Status
 from opsmith.backends.llvm.builder import Builder, Label, Module
 from opsmith.backends.llvm.records import WORD, Field, Record
-from opsmith.backends.llvm.values import Value
+from opsmith.backends.llvm.values import Value, select
 from opsmith.ir.dtypes import BOOL, I64
 from opsmith.language.captures import Access
-from opsmith.runtime.dispatch import MAX_PARAMETERS
+from opsmith.runtime.dispatch import MAX_PARAMETERS, Mode, Outcome
 from opsmith.runtime.native import frames
 from opsmith.runtime.native.arguments import Parameters, Unpacked, unpack, unpack_arrays
 from opsmith.runtime.native.objects import (
@@ -20,9 +20,6 @@ from opsmith.runtime.native.objects import (
     tuple_item,
     tuple_items,
 )
-
-_MISSED = 1
-"""Returned instead of an object when no variant suits."""
 
 
 class Dispatcher(Record):
@@ -62,16 +59,17 @@ class Watch(Record):
 def define(module: Module) -> None:
     with module.function("call.holds", [I64], BOOL, exported=False) as b:
         _holds(b, Watch(b.args[0]))
-    with module.function("call.dispatch", [I64] * 4, I64, exported=False, inline=False) as b:
+    with module.function("call.dispatch", [I64] * 5, I64, exported=False, inline=False) as b:
         _dispatch(b, Parameters(contents(b.args[0])), *b.args[1:])
     with module.function("opsmith_vectorcall", [I64] * 4, I64) as b:
         _vectorcall(b, *b.args)
     with module.function("opsmith_invoke", [I64] * 4, I64) as b:
-        table, arguments, variants, watch = b.args
-        watching = (watch == b.symbol("_Py_TrueStruct")).to(I64)
-        result = b.call("call.dispatch", table, tuple_items(arguments), variants, watching)
-        with b.when(result == _MISSED):
+        table, arguments, variants, mode = b.args
+        result = _run(b, table, tuple_items(arguments), variants, b.call("PyLong_AsLong", mode))
+        with b.when(result == Outcome.MISSED):
             b.ret(retained(b.symbol("_Py_NotImplementedStruct")))
+        with b.when(_is_outcome(result)):
+            b.ret(b.call("PyLong_FromLongLong", result))
         b.ret(result)
     with module.function("opsmith_describe", [I64] * 3, I64) as b:
         _describe(b, *b.args)
@@ -85,8 +83,9 @@ def _vectorcall(b: Builder, this: Value, arguments: Value, flagged: Value, names
         bound = b.variable(arguments)
         with b.when((given != parameters.count) | (names != 0)):
             bound.set(_bind(b, parameters, arguments, given, names, slowly))
-        result = b.call("call.dispatch", dispatcher.parameters, bound.get(), dispatcher.variants, 1)
-        slowly.leave_if(result == _MISSED)
+        mode = parameters.takes_lists * Mode.LISTS | Mode.WATCH
+        result = _run(b, dispatcher.parameters, bound.get(), dispatcher.variants, mode)
+        slowly.leave_if(_is_outcome(result))
         b.ret(result)
     method = b.call("PyObject_GetAttrString", this, text(b, "__call__"))
     with b.when(method == 0):
@@ -94,6 +93,24 @@ def _vectorcall(b: Builder, this: Value, arguments: Value, flagged: Value, names
     result = b.call("PyObject_Vectorcall", method, arguments, flagged, names)
     release(method)
     b.ret(result)
+
+
+def _run(b: Builder, table: Value, arguments: Value, variants: Value, mode: Value) -> Value:
+    result, call = b.variable(0), (table, arguments, variants, mode & Mode.WATCH)
+    # Another thread may replace the variants while one of them runs.
+    retained(variants)
+    with b.branch(mode & Mode.LISTS == 0) as (once, for_each):
+        with once:
+            queue = select(mode & Mode.REHEARSE == 0, 0, REHEARSAL)
+            result.set(b.call("call.dispatch", *call, queue))
+        with for_each:
+            result.set(b.call("lists.dispatch", *call))
+    release(variants)
+    return result.get()
+
+
+def _is_outcome(result: Value) -> Value:
+    return (result != 0) & (result <= max(Outcome))
 
 
 def _bind(
@@ -122,17 +139,16 @@ def _bind(
 
 
 def _dispatch(
-    b: Builder, parameters: Parameters, arguments: Value, variants: Value, watching: Value
+    b: Builder, parameters: Parameters, arguments: Value, variants: Value, *manner: Value
 ) -> None:
+    watching, queue = manner
     call, frame = Unpacked(b.stack(Unpacked.size)), Frame(b.stack(Frame.size))
-    unpack(call, parameters, arguments, _MISSED)
+    unpack(call, parameters, arguments, Outcome.MISSED)
     counts, total = (call.key_count, call.word_count, call.array_count), b.variable(0)
     with b.range(0, call.key_count) as position:
         total.set(
             total.get() + b.load(call.address_of("key"), position * WORD) * (2 * position + 1)
         )
-    # Another thread may replace the variants while one of them runs.
-    retained(variants)
     with b.range(0, Object(variants).length) as position, b.block() as unsuited:
         pair = tuple_item(variants, position)
         variant = Variant(contents(tuple_item(pair, 0)))
@@ -143,19 +159,16 @@ def _dispatch(
         unsuited.leave_if(~unpack_arrays(call, variant.arrays, variant.array_count))
         unsuited.leave_if(call.key_count != variant.key_count)
         _leave_if_different(unsuited, call.address_of("key"), variant.key, variant.key_count)
-        frames.begin(frame)
+        frames.begin(frame, queue)
         status = b.call(variant.entry, call.address_of("words"), frame.address)
         unsuited.leave_if(status == Status.DECLINED)
-        result = _conclude(b, frame, status, call.address_of("arrays"), tuple_item(pair, 1))
-        release(variants)
-        b.ret(result)
-    release(variants)
-    b.ret(_MISSED)
+        b.ret(_conclude(b, frame, status, call.address_of("arrays"), tuple_item(pair, 1)))
+    b.ret(Outcome.MISSED)
 
 
 def _conclude(b: Builder, frame: Frame, status: Value, arrays: Value, owner: Value) -> Value:
     frames.relock(frame)
-    result = b.variable(0)
+    result = b.variable(select(status == Status.READY, Outcome.READY, 0))
     with b.when(status == Status.DONE, likely=True):
         result.set(frames.result(frame, arrays))
     frames.end(frame)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from opsmith.backends.cpu.frame import Frame, Item
 from opsmith.backends.llvm.builder import Builder, Module
 from opsmith.backends.llvm.records import WORD
-from opsmith.backends.llvm.values import Value, select
+from opsmith.backends.llvm.values import Operand, Value, select
 from opsmith.ir.dtypes import BOOL, F64, I32, I64, U8
 from opsmith.runtime.native import objects, system
 from opsmith.runtime.native.memory import LARGE
@@ -23,13 +23,14 @@ def define(module: Module) -> None:
         Frame(b.args[0]).thread_state = b.call("PyEval_SaveThread")
     with module.function("opsmith_fail", [I64] * 5) as b:
         _fail(b, Frame(b.args[0]), *b.args[1:])
-    with module.function("opsmith_new_output", [I64] * 6, I64) as b:
+    with module.function("opsmith_new_output", [I64] * 7, I64) as b:
         _new_output(b, Frame(b.args[0]), *b.args[1:])
     with module.function("frames.result", [I64] * 3, I64, exported=False) as b:
         _result(b, Frame(b.args[0]), *b.args[1:])
 
 
-def begin(frame: Frame) -> None:
+def begin(frame: Frame, queue: Operand) -> None:
+    frame.queue = queue
     frame.thread_state = frame.output_count = frame.mutex = 0
     frame.failure = -1
 
@@ -79,15 +80,14 @@ def _fail(
     b.release(frame.address_of("mutex"), 0)
 
 
-def _new_output(
-    b: Builder, frame: Frame, slot: Value, dtype: Value, rank: Value, shape: Value, size: Value
-) -> None:
+def _new_output(b: Builder, frame: Frame, slot: Value, dtype: Value, *description: Value) -> None:
+    rank, shape, strides, size = description
     relock(frame)
     known, outputs = numpy(b), frame.address_of("outputs")
     handler = b.variable(0)
     with b.when(size >= LARGE):
         handler.set(known.call("PyDataMem_SetHandler", b.load(b.symbol("opsmith_memory_handler"))))
-    layout = retained(known.descriptor(dtype)), rank.to(I32), shape, 0, 0, b.value(0, I32), 0
+    layout = retained(known.descriptor(dtype)), rank.to(I32), shape, strides, 0, b.value(0, I32), 0
     array = known.call("PyArray_NewFromDescr", known.array_type, *layout)
     with b.when(array == 0, likely=False):
         b.run("PyErr_Clear")  # The kernel reports this itself, with its line.

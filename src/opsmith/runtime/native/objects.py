@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from opsmith.backends.llvm.builder import Builder
 from opsmith.backends.llvm.records import WORD, Field, Record
 from opsmith.backends.llvm.values import Operand, Value
@@ -35,6 +37,12 @@ class Array(Record):
     @property
     def rank(self) -> Value:
         return self._rank.to(I32).to(I64)
+
+    @property
+    def item_size(self) -> Value:
+        # NumPy 2 moved and widened this field of a descriptor.
+        offset = 32 if np.__version__.startswith("1.") else 40
+        return self.address.b.load(self.descriptor, offset, I32).to(I64)
 
     @property
     def writable(self) -> Value:

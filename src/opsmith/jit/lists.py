@@ -1,0 +1,93 @@
+"""A kernel that is called once for each position of some lists."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from opsmith.jit.arguments import Adapter
+from opsmith.jit.kernel import Candidate, Kernel, lock
+from opsmith.language.signature import Parameter
+from opsmith.runtime import dispatch
+from opsmith.runtime.dispatch import Mode, Outcome
+
+
+class ListKernel(Kernel):
+    """Lists among the arguments give one item to each call, and the others go to every call.
+
+    The first argument is a list, and so are the `Output` ones, which alone may be written. All the
+    calls are checked before any of them writes, and all read what was there beforehand.
+    """
+
+    _takes_lists = True
+
+    def _adapted(self, adapter: Adapter, parameter: Parameter, value: Any) -> Any:
+        name, adapted = parameter.name, super()._adapted
+        if isinstance(value, list | tuple) and not parameter.constant:
+            items = ((parameter._replace(name=f"{name}[{n}]"), x) for n, x in enumerate(value))
+            return [adapted(adapter, *item) for item in items]
+        if parameter is self._names[0] or (parameter.output and value is not None):
+            raise TypeError(f"{name} must be a list of tensors, not {type(value).__name__}")
+        return adapted(adapter, parameter, value)
+
+    def _run(self, arguments: tuple[Any, ...], mode: Mode = Mode.LISTS) -> Any:
+        self._require_equal_lengths(arguments)
+        variants, candidates = tuple[Candidate, ...](), dict[int, Iterator[Candidate]]()
+        result = dispatch.invoke(self._parameters, arguments, self._variants, mode | Mode.WATCH)
+        while isinstance(result, int) and result < 0:
+            if ~result not in candidates:
+                candidates[~result] = self._candidates(_item(arguments, ~result))
+            with lock:
+                variants += (next(candidates[~result]),)
+            result = dispatch.invoke(self._parameters, arguments, variants, mode)
+        return self._on_copies(arguments, super()._run) if result == Outcome.READY else result
+
+    def _rehearse(self, arguments: tuple[Any, ...]) -> None:
+        self._require_equal_lengths(arguments)
+        for position in range(len(arguments[0])):
+            super()._rehearse(_item(arguments, position))
+
+    def _sample(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        if not arguments[0]:
+            raise ValueError(f"{self._names[0].name} is empty, so there is no code to show")
+        return _item(arguments, 0)
+
+    def _interpreted(self, arguments: tuple[Any, ...]) -> Any:
+        self._require_equal_lengths(arguments)
+        return self._on_copies(arguments, super()._interpreted)
+
+    def _on_copies(self, arguments: tuple[Any, ...], run: Callable[..., Any]) -> list[Any]:
+        """Make the calls one by one, each writing copies that go back only when all are done."""
+        results, pairs = [], []
+        for position in range(len(arguments[0])):
+            call = list(_item(arguments, position))
+            for number, (parameter, array) in enumerate(zip(self._names, call, strict=True)):
+                if parameter.output and isinstance(array, np.ndarray):
+                    call[number] = array.copy()
+                    call[number].flags.writeable = array.flags.writeable
+                    pairs.append((array, call[number]))
+            results.append(run(tuple(call)))
+        for array, copy in pairs:
+            array[...] = copy
+        originals = {id(copy): array for array, copy in pairs}
+        return [_restored(result, originals) for result in results]
+
+    def _require_equal_lengths(self, arguments: tuple[Any, ...]) -> None:
+        count, first = len(arguments[0]), self._names[0].name
+        for parameter, value in zip(self._names, arguments, strict=True):
+            if isinstance(value, list) and len(value) != count:
+                raise ValueError(
+                    f"{parameter.name} has {len(value)} items, but {first} has {count}"
+                )
+
+
+def _item(arguments: Sequence[Any], position: int) -> tuple[Any, ...]:
+    return tuple(x[position] if isinstance(x, list) else x for x in arguments)
+
+
+def _restored(result: Any, originals: dict[int, Any]) -> Any:
+    if isinstance(result, tuple):
+        return tuple(_restored(item, originals) for item in result)
+    return originals.get(id(result), result)

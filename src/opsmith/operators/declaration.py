@@ -1,0 +1,65 @@
+"""What makes a kernel an operator: the dtypes that its tensors may have."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from opsmith.ir.dtypes import DType
+from opsmith.jit.arguments import Adapter
+from opsmith.jit.kernel import Kernel
+from opsmith.jit.lists import ListKernel
+from opsmith.language.signature import Parameter, array_type
+
+DTypes = tuple[DType, ...]
+
+ANY: DTypes = tuple(DType)
+FLOATS: DTypes = tuple(dtype for dtype in DType if dtype.is_float)
+
+
+class Operator(Kernel):
+    """Its kernel checks shapes and values before it writes anything.
+
+    Dtypes are checked here, on the way to compiling, so no code exists that would accept others.
+    """
+
+    _is_built_in = True
+
+    def __init__(self, function: Callable[..., Any], dtypes: Mapping[str, DTypes]) -> None:
+        super().__init__(function)
+        self.dtypes = dtypes
+
+    def __repr__(self) -> str:
+        return f"<operator {self.function.__name__}>"
+
+    def _adapted(self, adapter: Adapter, parameter: Parameter, value: Any) -> Any:
+        name = parameter.name
+        allowed = self.dtypes.get(name.partition("[")[0])
+        if (value is None and parameter.default is None) or not (allowed or parameter.output):
+            return super()._adapted(adapter, parameter, value)
+        if parameter.output and isinstance(value, list | tuple | int | float | str | np.generic):
+            raise TypeError(f"{name} must be a tensor, not {type(value).__name__}")
+        array = adapter.array(name, value)
+        if (dtype := array_type(array, name).dtype) not in (allowed or ANY):
+            raise TypeError(f"{name} has dtype {dtype}, but must have {_one_of(allowed or ANY)}")
+        return array
+
+
+class ListOperator(ListKernel, Operator):
+    """An operator over lists. Its kernel is written for one position of them."""
+
+
+def operator(**dtypes: DTypes) -> Callable[[Callable[..., Any]], Operator]:
+    """Declare an operator, with the dtypes that each of its tensor parameters takes."""
+    return lambda function: Operator(function, dtypes)
+
+
+def list_operator(**dtypes: DTypes) -> Callable[[Callable[..., Any]], Operator]:
+    return lambda function: ListOperator(function, dtypes)
+
+
+def _one_of(dtypes: DTypes) -> str:
+    *others, last = map(str, dtypes)
+    return f"{', '.join(others)} or {last}" if others else last

@@ -1,0 +1,54 @@
+"""Rules of shape and dtype that the operators' kernels share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.exceptions import AxisError
+
+from opsmith.language import output_tensor
+
+_KINDS = {"b": 0, "u": 1, "i": 2, "f": 3}
+
+
+def axes_of(axis: Any, rank: int) -> Any:
+    """The axes that None, an integer or a tuple of integers names, in order."""
+    if axis is None:
+        return tuple(range(rank))
+    given = axis if isinstance(axis, tuple) else (axis,)
+    for each in given:
+        if isinstance(each, bool) or not isinstance(each, int):
+            raise TypeError(f"axis must be None, an integer or a tuple of integers, not {axis}")
+        if not -rank <= each < rank:
+            raise AxisError(f"axis {each} is out of bounds for a tensor of rank {rank}")
+    axes = [d for d in range(rank) if d in given or d - rank in given]
+    if len(axes) < len(given):
+        raise ValueError(f"axis {axis} names an axis twice")
+    return axes
+
+
+def destination(out: Any, shape: Any, dtype: Any) -> Any:
+    """A new tensor for a result, or `out` if it can hold that."""
+    return output_tensor(shape, dtype) if out is None else able_to_hold(out, shape, dtype)
+
+
+def able_to_hold(out: Any, shape: Any, dtype: Any) -> Any:
+    """As in NumPy's "same_kind" casting, `out` may be narrower, but not of a lesser kind."""
+    if _KINDS[out.dtype.kind] < _KINDS[dtype.kind]:
+        raise TypeError(f"out has dtype {out.dtype}, which cannot hold a result of {dtype}")
+    if out.shape != shape:
+        raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
+    return out
+
+
+def broadcasts(shape: Any, target: Any) -> Any:
+    """Whether a shape stretches to the target, by NumPy's rule."""
+    pairs = zip(shape[::-1], target[::-1], strict=False)
+    return len(shape) <= len(target) and all((n == 1) | (n == m) for n, m in pairs)
+
+
+def stretched(index: Any, shape: Any, target: Any) -> Any:
+    """The index, in a shape that broadcasts to the target, for an index of the target."""
+    spare = len(target) - len(shape)
+    triples = zip(index[spare:], shape, target[spare:], strict=True)
+    return tuple(i if n == m else 0 for i, n, m in triples)
