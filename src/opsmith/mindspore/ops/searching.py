@@ -1,0 +1,16 @@
+"""`ops.nonzero`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from opsmith.mindspore.common.tensor import Tensor, wrap
+from opsmith.operators import searching
+
+
+def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
+    """The int64 indices of the elements that are not zero: N x D, or a tensor of N per axis."""
+    if not isinstance(input, Tensor):
+        raise TypeError(f"input must be a Tensor, not {type(input).__name__}")
+    found = searching.nonzero(input._array, as_tuple)
+    return tuple(map(wrap, found)) if as_tuple else wrap(found)
