@@ -92,7 +92,7 @@ class _Arrays:
         return View.of(self, tensor, tuple(map(Const, array.shape)))
 
     def view_of_copy(self, name: str, array: Array) -> View:
-        view = self.view(name, array.copy())
+        view = self.view(name, array.copy("K"))
         self._originals[view.tensor] = array
         return view
 
@@ -139,6 +139,11 @@ class _Arrays:
         self.accumulating = ()
 
     def allocate(self, tensor: Tensor, shape: tuple[Expr, ...], like: Tensor | None) -> None:
+        if like:
+            self._arrays[tensor] = np.zeros_like(
+                self._arrays[like], tensor.dtype.numpy, subok=False
+            )
+            return
         try:
             self._arrays[tensor] = np.zeros([int(weak(x)) for x in shape], tensor.dtype.numpy)
         except ValueError as error:  # The size overflows.
