@@ -68,7 +68,7 @@ from opsmith.language.loops import grid, parallel, reduce, serial, vectorize
 Constant: TypeAlias = Annotated[Any, "Constant"]
 """Annotates a parameter whose numbers are fixed while compiling: each value is compiled anew."""
 Output: TypeAlias = Annotated[Any, "Output"]
-"""Annotates a tensor that is written. Arguments that overlap it read as they did before the call."""
+"""Annotates a tensor that is written. Arguments that overlap it read as before the call."""
 
 bool_ = ElementType(DType.bool)
 int8, uint8 = ElementType(DType.int8), ElementType(DType.uint8)
