@@ -39,13 +39,17 @@ def schedule(
     parameters: Sequence[Parameter],
     signature: Signature,
     words_with: Callable[[tuple[Any, ...]], Sequence[int]],
+    derive: Callable[[Function], Function] = lambda function: function,
 ) -> Scheduled:
-    """`words_with` gives the words of the call, once it is known which arrays are captured."""
+    """`words_with` gives the words of the call, once it is known which arrays are captured.
+
+    `derive` makes another function of the same arguments, to be compiled in place of the source's.
+    """
     try:
         source = translate(captures, parameters, signature)
         values = words_with(tuple(captures[path] for path in source.arrays))
         pairs = zip(source.function.words, values, strict=True)
         words = {word: value for word, value in pairs if word.dtype is I64}
-        return Scheduled(source, optimise(source.function, words), captures)
+        return Scheduled(source, optimise(derive(source.function), words), captures)
     except RecursionError:
         raise KernelError("the kernel is nested too deeply: split it into smaller ones") from None

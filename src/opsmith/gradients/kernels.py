@@ -1,0 +1,71 @@
+"""The backward kernel that is derived from a kernel."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from opsmith.ir.source import Span
+from opsmith.jit.arguments import Adapter, signature_of
+from opsmith.jit.kernel import Kernel
+from opsmith.jit.lists import ListKernel
+from opsmith.language import source, syntax
+from opsmith.language.signature import Parameter
+from opsmith.runtime import dispatch
+from opsmith.runtime.dispatch import MAX_PARAMETERS, NO_DEFAULT
+
+if TYPE_CHECKING:
+    from opsmith.jit.compiler import Scheduled
+
+
+class Backward(Kernel):
+    """Takes the kernel's arguments, the cotangents, and a tuple that says which are wanted."""
+
+    def __init__(self, forward: Kernel, results: int) -> None:
+        super().__init__(forward.function, target=forward._target)
+        self._forward, self._is_built_in = forward, forward._is_built_in
+        # These are not identifiers, so they hide nothing that the kernel's source names.
+        added = [Parameter(f"cotangent {n}", NO_DEFAULT, False, False) for n in range(results)]
+        self._names = [*forward._names, *added, Parameter("is wanted", NO_DEFAULT, True, False)]
+        if (count := len(self._names)) > MAX_PARAMETERS:
+            raise TypeError(
+                f"a gradient takes under {MAX_PARAMETERS} parameters and results in all"
+            )
+        kind = inspect.Parameter.POSITIONAL_ONLY
+        self._signature = inspect.Signature(
+            [inspect.Parameter(f"_{n}", kind) for n in range(count)]
+        )
+        self._parameters = dispatch.parameter_table(self._names, count, count, self._takes_lists)
+
+    def __repr__(self) -> str:
+        return f"<backward of {self._forward!r}>"
+
+    def _adapted(self, adapter: Adapter, parameter: Parameter, value: Any) -> Any:
+        if parameter.name.isidentifier():
+            return self._forward._adapted(adapter, parameter, value)
+        return super()._adapted(adapter, parameter, value)
+
+    def _schedule(self, arguments: tuple[Any, ...]) -> Scheduled:
+        from opsmith.gradients.derivation import derive
+        from opsmith.jit.compiler import schedule
+
+        def words_with(arrays: tuple[Any, ...]) -> Sequence[int]:
+            return self._describe(arguments, arrays)[1]  # type: ignore[no-any-return]
+
+        signature = signature_of(self._describe(arguments)[0])
+        return schedule(
+            self._captures(signature),
+            self._names,
+            signature,
+            words_with,
+            lambda function: derive(function, signature, arguments[-1], _heading(self)),
+        )
+
+
+class ListBackward(Backward, ListKernel):
+    """Gives the gradients of each position of the lists."""
+
+
+def _heading(kernel: Kernel) -> Span:
+    return syntax.span(kernel.function.__code__.co_filename, source.definition(kernel.function))
