@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from operator import is_not
 from typing import TypeVar
 
-from opsmith.ir.expressions import FALSE, Expr, Hit, Load, Op, Tensor, Var, cast, op
+from opsmith.ir.expressions import FALSE, Const, Expr, Hit, Load, Op, Tensor, Var, cast, op
 from opsmith.ir.statements import (
     Allocate,
     Assign,
@@ -31,6 +32,9 @@ from opsmith.ir.statements import (
 
 S = TypeVar("S", bound=Stmt)
 
+_LEAVES = Const, Var
+_WITH_A_BODY = For, Loop, Block, Parallel
+
 # Expressions
 
 
@@ -43,7 +47,8 @@ def nodes(*exprs: Expr) -> Iterator[Expr]:
     stack = list(reversed(exprs))
     while stack:
         yield (expr := stack.pop())
-        stack += reversed(operands(expr))
+        if not isinstance(expr, _LEAVES):
+            stack += operands(expr)[::-1]
 
 
 def variables(*exprs: Expr) -> set[Var]:
@@ -61,9 +66,10 @@ def is_stable(*exprs: Expr) -> bool:
 
 def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
     """Apply `rule` to every part, from the leaves up."""
-    old = operands(expr)
-    new = tuple(rewrite(operand, rule) for operand in old)
-    if any(x is not y for x, y in zip(old, new, strict=True)):
+    if not (old := operands(expr)):
+        return rule(expr)
+    new = tuple([rewrite(operand, rule) for operand in old])
+    if any(map(is_not, old, new)):
         match expr:
             case Load(tensor):
                 expr = Load(tensor, new)
@@ -86,7 +92,7 @@ def substitute(expr: Expr, values: Mapping[Var, Expr]) -> Expr:
 def bodies(stmt: Stmt) -> tuple[Body, ...]:
     if isinstance(stmt, If):
         return stmt.then, stmt.otherwise
-    return (stmt.body,) if isinstance(stmt, For | Loop | Block | Parallel) else ()
+    return (stmt.body,) if isinstance(stmt, _WITH_A_BODY) else ()
 
 
 def map_bodies(stmt: S, change: Callable[[Body], Body]) -> S:
