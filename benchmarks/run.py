@@ -6,6 +6,7 @@ from compare import compare
 
 PARTS = {
     "kernels": lambda pattern: compare("suite_kernels", pattern),
+    "nests": lambda pattern: compare("suite_nests", pattern),
     "operators": lambda pattern: compare("suite_operators", pattern),
 }
 

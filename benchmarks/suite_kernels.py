@@ -71,19 +71,22 @@ def with_opsmith(function, *arguments):
 def with_numba(function, *arguments, parallel):
     import numba
 
-    loops.outer = numba.prange if parallel else range
+    function.__globals__["outer"] = numba.prange if parallel else range
     options = {"fastmath": True, "error_model": "numpy", "parallel": parallel}
     return partial(numba.njit(**options)(function), *arguments)
 
 
+def compilers(module, name):
+    function = getattr(module, name)
+    return {
+        "opsmith": partial(with_opsmith, function),
+        "numba": partial(with_numba, function, parallel=False),
+        "numba-prange": partial(with_numba, function, parallel=True),
+    }
+
+
 def cases():
     for name, (kinds, plain) in KERNELS.items():
-        function = getattr(loops, name)
-        contestants = {
-            "opsmith": partial(with_opsmith, function),
-            "numba": partial(with_numba, function, parallel=False),
-            "numba-prange": partial(with_numba, function, parallel=True),
-            "numpy": partial(partial, plain),
-        }
+        contestants = compilers(loops, name) | {"numpy": partial(partial, plain)}
         for size, shape in SIZES.items():
             yield Case(name, size, partial(inputs, kinds, shape), plain, contestants, 1e-4)

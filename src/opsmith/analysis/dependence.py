@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from opsmith.analysis.call import Call
@@ -49,15 +49,28 @@ class Dependences:
         self._ranges = Ranges(body, call)
         self._call = call
 
-    def obstacle(self, loop: For, facts: tuple[Expr, ...] = ()) -> str | None:
+    def obstacle(self, loop: For, facts: tuple[Expr, ...] = (), *, ignoring: Set[Tensor] = frozenset()) -> str | None:
         """Why the iterations must run in order, if they must. `facts` hold around the loop."""
         if walk.escapes(loop.body):
             return "it may end early"
-        shared = walk.stored(loop.body) - walk.allocated(loop.body)
+        shared = walk.stored(loop.body) - walk.allocated(loop.body) - set(ignoring)
         return _carried_number(loop) or self._carried_cell(loop, shared, facts)
 
     def carries(self, loop: For, tensor: Tensor) -> bool:
         return self._carried_cell(loop, {tensor}, ()) is not None
+
+    def may_swap(self, outer: For, inner: For) -> bool:
+        """Whether no iteration depends on one that is earlier in `outer` but later in `inner`."""
+        found, local = list(dict.fromkeys(accesses((outer,)))), walk.defined([outer])
+        if walk.escapes([outer]) or _carried_number(outer) or len(found) ** 2 > _MAX_QUESTIONS:
+            return False
+        order = ("lt", outer.var), ("gt", inner.var)
+        return not any(x.cell.tensor.tangled for x in found) and not any(
+            self._may_meet(x, y, order, local)
+            for x in found
+            for y in found
+            if x.cell.tensor is y.cell.tensor and (x.writes or y.writes)
+        )
 
     def may_coincide(self, cell: Load, other: Access) -> bool:
         """Whether an access may be to a cell whose subscripts do not change meanwhile."""
@@ -75,7 +88,7 @@ class Dependences:
         found = list(dict.fromkeys(accesses((loop,), facts)))
         shared = [access for access in found if access.cell.tensor in tensors]
         tangled = {access.cell.tensor for access in found if access.cell.tensor.tangled}
-        questions = 0
+        questions, distinct = 0, [("ne", loop.var)]
         for write in (access for access in shared if access.writes):
             tensor = write.cell.tensor
             if tensor.folded or (tensor.tangled and len(tangled) > 1):
@@ -84,17 +97,19 @@ class Dependences:
                 if _apart(write.cell, other.cell, loop.var, local):
                     continue
                 questions += 1
-                if questions > _MAX_QUESTIONS or self._may_meet(write, other, loop.var, local):
+                if questions > _MAX_QUESTIONS or self._may_meet(write, other, distinct, local):
                     verb = "writes" if other.writes else "reads"
                     return f"one iteration may write a cell of {tensor.name} that another {verb}"
         return None
 
-    def _may_meet(self, first: Access, second: Access, var: Var, local: Set[Var]) -> bool:
+    def _may_meet(self, first: Access, second: Access, order: Sequence[tuple[str, Var]], local: Set[Var]) -> bool:
+        """`order` has the relations between the counters of the two accesses."""
         question = Question(self._ranges, self._call)
-        about = (var, *first.cell.indices, *second.cell.indices)
+        about = (*(var for _, var in order), *first.cell.indices, *second.cell.indices)
         question.given(first.facts, about)
         question.given(second.facts, about, local)
-        question.relate("ne", var, var, local)
+        for name, var in order:
+            question.relate(name, var, var, local)
         for x, y in zip(first.cell.indices, second.cell.indices, strict=True):
             question.relate("eq", x, y, local)
         return not question.is_impossible()

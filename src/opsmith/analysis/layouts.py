@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Set
+from dataclasses import replace
 
 from opsmith.analysis.linear import constant, slope
-from opsmith.ir.expressions import ZERO, Const, Expr, Load, Var
-from opsmith.ir.statements import Allocate, For, Function, Let, contiguous_strides
+from opsmith.ir.expressions import ONE, ZERO, Const, Expr, Load, Var
+from opsmith.ir.statements import Allocate, Body, For, Function, Let, contiguous_strides
 from opsmith.ir.walk import statements, variables
 
 MAX_INTERLEAVE = 4
@@ -28,6 +30,15 @@ class Layouts:
         dense = contiguous_strides(tuple(stmt.shape[n] for n in order), Const(tensor.dtype.size))
         self.shapes[tensor], self.orders[tensor] = stmt.shape, order
         self.strides[tensor] = tuple(dense[order.index(axis)] for axis in axes)
+
+    def with_rows(self, body: Body) -> Layouts:
+        """As they would be if what a body allocates had one more axis in front."""
+        other = copy.copy(self)
+        other.shapes, other.strides, other.orders = {**self.shapes}, {**self.strides}, {**self.orders}
+        for stmt in body:
+            if isinstance(stmt, Allocate):
+                other._add(replace(stmt, shape=(ONE, *stmt.shape), order=()))
+        return other
 
     def offset(self, cell: Load) -> Expr:
         """In bytes."""

@@ -8,8 +8,8 @@ from dataclasses import replace
 from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.linear import is_invariant, slope, tidied
 from opsmith.ir import walk
-from opsmith.ir.expressions import ZERO, Expr, Load, Var, equal, every
-from opsmith.ir.statements import Body, For, Loop, Stmt, Store
+from opsmith.ir.expressions import TRUE, ZERO, Expr, Load, Var, equal, every
+from opsmith.ir.statements import Body, For, If, Let, Loop, Schedule, Stmt, Store
 
 
 def nest_from(loop: For, *, independent: bool = False) -> list[For]:
@@ -30,11 +30,40 @@ def nested(loops: Sequence[For], body: Body) -> Body:
     return body
 
 
-def looped(counters: Sequence[Var], shape: Sequence[Expr], stmt: Stmt) -> Stmt:
-    """A statement for every index of a shape, in loops that the source does not have."""
+def looped(
+    counters: Sequence[Var], shape: Sequence[Expr], *body: Stmt, schedule: Schedule | None = None
+) -> Stmt:
+    """Some statements for every index of a shape, in loops that the source does not have."""
     for counter, extent in zip(counters[::-1], shape[::-1], strict=True):
-        stmt = For(counter, ZERO, extent, (stmt,), ())
-    return stmt
+        body = (For(counter, ZERO, extent, body, (), schedule or Schedule()),)
+    return body[0] if len(body) == 1 else If(TRUE, body)
+
+
+def perfected(loop: For) -> For:
+    """Move definitions that come before an only inner loop into it."""
+    *lets, inner = loop.body
+    values = [stmt.value for stmt in lets if isinstance(stmt, Let) and not stmt.var.mutable]
+    if not isinstance(inner, For) or len(values) != len(lets):
+        return loop
+    stored = walk.stored([inner])
+    steady = not any(cell.tensor.may_alias(t) for cell in walk.loads(*values) for t in stored)
+    steady &= not walk.variables(*values) & walk.assigned([inner])
+    if not steady or walk.defined(lets) & walk.variables(inner.start, inner.stop):
+        return loop
+    return replace(loop, body=(perfected(replace(inner, body=(*lets, *inner.body))),))
+
+
+def belongs_inside(first: For, second: For, cells: Sequence[Load], layouts: Layouts) -> bool:
+    """Whether the first loop takes the shorter strides, in each access that both move."""
+
+    def depth(cell: Load, var: Var) -> int | None:
+        order = layouts.orders[cell.tensor]
+        places = (n for n, axis in enumerate(order) if var in walk.variables(cell.indices[axis]))
+        return max(places, default=None)
+
+    pairs = ((depth(cell, first.var), depth(cell, second.var)) for cell in cells)
+    votes = [x > y for x, y in pairs if x is not None and y is not None and x != y]
+    return bool(votes) and all(votes)
 
 
 def innermost(stmt: Stmt) -> list[For | Loop]:

@@ -30,7 +30,7 @@ _CONTEXT = isl.Context()
 _CONTEXT.set_max_operations(_MAX_OPERATIONS)
 _EVERYWHERE = isl.Set.universe(isl.Space.params_alloc(_CONTEXT, 0))
 _BINARY = {"add": "add", "sub": "sub", "min": "min", "max": "max"}
-_RELATIONS = {"lt": "lt_set", "le": "le_set", "eq": "eq_set", "ne": "ne_set"}
+_RELATIONS = {name: f"{name}_set" for name in ("lt", "le", "gt", "eq", "ne")}
 
 
 class Question:

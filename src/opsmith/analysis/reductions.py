@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from typing import NamedTuple
 
 from opsmith.ir import walk
 from opsmith.ir.dtypes import BOOL, DType
-from opsmith.ir.expressions import Const, Expr, Op, cast, const, op, select
+from opsmith.ir.expressions import Const, Expr, Op, Tensor, cast, const, op, select
 from opsmith.ir.statements import Assign, Check, For, Reduce, Store
 
 _RING = "add", "mul", "and", "or", "xor"
@@ -36,6 +37,22 @@ def settled(loop: For) -> Expr | None:
         return None
     var, name = effects.pop()
     return None if var.dtype is not BOOL else {"or": var, "and": ~var}.get(name or "")
+
+
+def accumulated(loop: For) -> dict[Tensor, str]:
+    """The outer tensors that a loop only combines terms into, each by one operation."""
+    stores = [stmt for stmt in walk.statements(loop.body) if isinstance(stmt, Store)]
+    loaded = Counter(cell.tensor for cell in walk.loads(*walk.all_exprs(loop.body)))
+    found: dict[Tensor, list[str]] = {}
+    for store in stores:
+        update = as_update(walk.cell_of(store), store.value)
+        found.setdefault(store.tensor, []).append(update.op if update else "")
+    return {
+        tensor: names[0]
+        for tensor, names in found.items()
+        if names[0] in _ASSOCIATIVE and len(set(names)) == 1 and loaded[tensor] == len(names)
+        if not tensor.tangled and tensor not in walk.allocated(loop.body)
+    }
 
 
 def as_update(total: Expr, value: Expr) -> Update | None:

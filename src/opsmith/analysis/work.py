@@ -8,13 +8,14 @@ from opsmith.analysis.linear import is_invariant, tidied
 from opsmith.ir import walk
 from opsmith.ir.evaluate import MATHS
 from opsmith.ir.expressions import ZERO, Const, Expr, Load, Op, Var, maximum
-from opsmith.ir.statements import Body, For, Let, Loop, Stmt, Store
+from opsmith.ir.statements import Body, For, Knob, Let, Loop, Stmt, Store
 
 PER_GRAIN = 8
 LONG = 1 << 23
 """Worth releasing Python's lock for. Getting it back from a busy thread takes milliseconds."""
 _SCALAR_PENALTY = 8
 _UNKNOWN_TRIPS = 32
+_MAX_NODES = 64
 _DIVISIONS = "div", "sqrt", "floordiv", "mod"
 
 
@@ -37,7 +38,11 @@ def own_cost(stmt: Stmt) -> int:
 
 def work(body: Body) -> Expr:
     """The cost of running the body, as an expression that can be evaluated before it."""
-    return _work(body, walk.defined(body), {}, _SCALAR_PENALTY)
+    return untuned(_work(body, walk.defined(body), {}, _SCALAR_PENALTY))
+
+
+def untuned(expr: Expr) -> Expr:
+    return walk.rewrite(expr, lambda x: x.usual if isinstance(x, Knob) else x)
 
 
 def is_predictable(body: Body) -> bool:
@@ -57,7 +62,7 @@ def _work(body: Body, local: Set[Var], outer: Mapping[Var, Expr], penalty: int) 
         fixed += own_cost(stmt) * penalty
         if isinstance(stmt, Let) and not stmt.var.mutable and stmt.var.dtype.is_integer:
             value = walk.substitute(stmt.value, typical)
-            if is_invariant(value, local) and sum(1 for _ in walk.nodes(value)) < 64:
+            if is_invariant(value, local) and sum(1 for _ in walk.nodes(value)) < _MAX_NODES:
                 typical[stmt.var] = value
         elif isinstance(stmt, For):
             start, length = (

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from opsmith.ir.dtypes import DType
-from opsmith.ir.expressions import Expr, Tensor, Var, equal, maximum, some
+from opsmith.ir.expressions import Const, Expr, Tensor, Var, equal, maximum, some
 from opsmith.ir.source import Failure, Span
 
 
@@ -104,6 +104,10 @@ class Schedule(NamedTuple):
     vector: bool = False
     brief: bool = False
     """Whether it has too few iterations to be worth threads."""
+    blocked: bool = False
+    """Whether its lanes should fill the registers with subtotals."""
+    transposes: bool = False
+    """Whether it and the loop in it only copy cells, which lie along one and go along the other."""
     notes: tuple[str, ...] = ()
     """What was done to the loop, for `explain`."""
 
@@ -185,6 +189,24 @@ class Ready(Stmt):
 
 GRAIN = Var("grain")
 """The least work that is worth a thread's while: a run-time setting, in scope everywhere."""
+
+
+@dataclass(frozen=True, eq=False)
+class Knob(Var):
+    """A size that no result depends on. It is in scope everywhere, and fixed after the last pass.
+
+    Whatever could regroup a sum must look at its usual value only.
+    """
+
+    choices: tuple[int, ...] = ()
+
+    @property
+    def usual(self) -> Const:
+        return Const(self.choices[0])
+
+
+THREADS = Knob("threads", choices=(8,))
+"""The one knob that is read at run time."""
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,8 @@ def _statement(stmt: s.Stmt, scope: set[object]) -> None:
 def _expression(expr: Expr, scope: set[object]) -> None:
     for node in nodes(expr):
         match node:
+            case s.Knob():
+                pass
             case Var():
                 _require(node in scope, "variable out of scope", node)
             case Load(tensor, indices):

@@ -45,7 +45,7 @@ def promote_cells(function: Function, call: Call) -> Body:
             after.append(If(exists, (Store(cell.tensor, cell.indices, var),)))
         return (*before, walk.map_bodies(_in_variables((stmt,), homes)[0], visit), *after)
 
-    return visit(_dissolve_scratch(function.body))
+    return visit(dissolve_scratch(function.body))
 
 
 def in_range(indices: Iterable[Expr], shape: Iterable[Expr]) -> Expr:
@@ -78,7 +78,7 @@ def _private_cells(stmt: Stmt, dependences: Dependences) -> list[Load]:
     ]
 
 
-def _dissolve_scratch(body: Body) -> Body:
+def dissolve_scratch(body: Body) -> Body:
     returned, cells = walk.returned(body), list(dict.fromkeys(walk.cells(body)))
     homes: dict[Load, Var] = {}
 

@@ -1,4 +1,7 @@
-"""Move stable definitions out of loops that do not change them, so that more nests are perfect."""
+"""Move what a loop does not change out of it, so that more nests are perfect.
+
+That is stable definitions, and a choice between two versions of the loops inside.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ from dataclasses import replace
 from opsmith.analysis.call import Call
 from opsmith.analysis.linear import is_invariant
 from opsmith.ir import walk
-from opsmith.ir.statements import Body, For, Function, Let, Stmt
+from opsmith.ir.statements import Body, For, Function, If, Let, Stmt
 
 
 def hoist(function: Function, call: Call) -> Body:
@@ -15,7 +18,7 @@ def hoist(function: Function, call: Call) -> Body:
 
 
 def _hoisted(loop: Stmt) -> Body:
-    if not isinstance(loop, For):
+    if not isinstance(loop, For) or loop.schedule.transposes:
         return (loop,)
     local = walk.defined([loop])
     outside, inside = [], []
@@ -25,4 +28,12 @@ def _hoisted(loop: Stmt) -> Body:
             outside.append(stmt)
         else:
             inside.append(stmt)
+    match inside:
+        case [If(condition) as choice] if is_invariant(condition, local) and _has_loops(choice):
+            arms = (walk.clone(_hoisted(replace(loop, body=arm))) for arm in walk.bodies(choice))
+            return (*outside, If(condition, *arms))
     return (*outside, replace(loop, body=tuple(inside)))
+
+
+def _has_loops(choice: If) -> bool:
+    return all(walk.contains(arm, For) for arm in walk.bodies(choice))

@@ -24,12 +24,13 @@ def jam(function: Function, call: Call) -> Body:
             return (loop,)
         if all(layouts.step(c, loop.var, frozenset()) != 1 for c in innermost_cells(loop.body)):
             return (loop,)
-        return _zipped([walk.clone(loop.body, {loop.var: loop.start + n}) for n in range(trips)])
+        return zipped([walk.clone(loop.body, {loop.var: loop.start + n}) for n in range(trips)])
 
     return walk.transform(function.body, rule)
 
 
-def _zipped(copies: Sequence[Body]) -> Body:
+def zipped(copies: Sequence[Body]) -> Body:
+    """Independent copies of one body, run side by side in the loops that they have in common."""
     done: list[Stmt] = []
     for alike in zip(*copies, strict=True):
         loops = [stmt for stmt in alike if isinstance(stmt, For)]
@@ -38,5 +39,5 @@ def _zipped(copies: Sequence[Body]) -> Body:
             continue
         first = loops[0]
         bodies = [walk.substitute_all(loop.body, {loop.var: first.var}) for loop in loops]
-        done.append(replace(first, body=_zipped(bodies)))
+        done.append(replace(first, body=zipped(bodies)))
     return tuple(done)

@@ -2,27 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from opsmith.analysis.call import Call
 from opsmith.analysis.layouts import Layouts
-from opsmith.analysis.nests import innermost_cells, nest_from, nested
+from opsmith.analysis.nests import belongs_inside, innermost_cells, nest_from, nested
+from opsmith.analysis.tiling import crosswise
 from opsmith.ir import walk
-from opsmith.ir.expressions import Load, Var
-from opsmith.ir.statements import Body, Check, For, Function, Stmt
+from opsmith.ir.statements import Body, Check, For, Function, Stmt, Store
 
 
 def order_by_stride(function: Function, call: Call) -> Body:
     layouts = Layouts(function)
-
-    def depth(cell: Load, var: Var) -> int | None:
-        """The place in memory order of the finest axis that the variable moves along."""
-        order = layouts.orders[cell.tensor]
-        places = (n for n, axis in enumerate(order) if var in walk.variables(cell.indices[axis]))
-        return max(places, default=None)
-
-    def belongs_inside(first: For, second: For, cells: list[Load]) -> bool:
-        pairs = ((depth(cell, first.var), depth(cell, second.var)) for cell in cells)
-        votes = [x > y for x, y in pairs if x is not None and y is not None and x != y]
-        return bool(votes) and all(votes)
 
     def ordered(stmt: Stmt) -> Stmt:
         # Of several bad subscripts, the first in the source's order is the one to report.
@@ -32,12 +23,25 @@ def order_by_stride(function: Function, call: Call) -> Body:
         cells, order = innermost_cells(nest[-1].body), list[For]()
         for loop in nest:
             place = len(order)
-            while place and belongs_inside(order[place - 1], loop, cells):
+            while place and belongs_inside(order[place - 1], loop, cells, layouts):
                 place -= 1
             order.insert(place, loop if place == len(order) else loop.noting("reordered"))
+        order = _turning_last(order, nest[-1].body, layouts)
         return nested(order, visit(nest[-1].body))[0]
 
     def visit(body: Body) -> Body:
         return tuple(map(ordered, body))
 
     return visit(function.body)
+
+
+def _turning_last(loops: list[For], body: Body, layouts: Layouts) -> list[For]:
+    """Where stores lie along one loop and loads along another, those two go innermost."""
+    stores = [walk.cell_of(stmt) for stmt in walk.statements(body) if isinstance(stmt, Store)]
+    if len(loops) < 2 or walk.contains(body, For):
+        return loops
+    for lanes in (x for x in loops if stores and layouts.step(stores[0], x.var, set()) == 1):
+        for other in (replace(x, body=body) for x in loops if x is not lanes):
+            if crosswise(replace(lanes, body=(other,)), other, layouts):
+                return [*(x for x in loops if x.var not in (lanes.var, other.var)), lanes, other]
+    return loops

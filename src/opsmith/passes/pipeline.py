@@ -9,27 +9,37 @@ from opsmith.analysis.call import Call
 from opsmith.ir.expressions import Var
 from opsmith.ir.statements import Body, Function
 from opsmith.ir.verify import verify
+from opsmith.ir.walk import statements
+from opsmith.passes.block import block
 from opsmith.passes.bounds import remove_checks
+from opsmith.passes.carry import carry
 from opsmith.passes.cells import promote_cells
 from opsmith.passes.collapse import collapse
 from opsmith.passes.compact import compact
 from opsmith.passes.defer import mark_deferrable
+from opsmith.passes.distribute import distribute
 from opsmith.passes.fills import skip_fills
+from opsmith.passes.fuse import fuse
+from opsmith.passes.groups import group_rows
 from opsmith.passes.hits import expand_hits
 from opsmith.passes.hoist import hoist
 from opsmith.passes.independence import mark_independent
+from opsmith.passes.interchange import interchange
 from opsmith.passes.jam import jam
 from opsmith.passes.kept import move_kept_loops_out
 from opsmith.passes.narrow import narrow
 from opsmith.passes.order import order_by_stride
 from opsmith.passes.overlaps import resolve_overlaps
+from opsmith.passes.owners import share_by_owner
 from opsmith.passes.partition import partition
 from opsmith.passes.reductions import recognise_reductions
 from opsmith.passes.shadows import add_shadows
+from opsmith.passes.shrink import shrink
 from opsmith.passes.simplify import simplify
 from opsmith.passes.specialise import specialise
 from opsmith.passes.threads import thread
 from opsmith.passes.tiles import tile
+from opsmith.passes.transpose import transpose
 from opsmith.passes.unlock import unlock
 from opsmith.passes.unroll import unroll
 from opsmith.passes.vectorise import vectorise
@@ -48,26 +58,41 @@ PASSES: tuple[Callable[[Function, Call], Body], ...] = (
     # Reductions into cells become reductions into variables, with the summed loops innermost.
     move_kept_loops_out,
     promote_cells,
-    add_shadows,
     simplify,
     recognise_reductions,
+    # What is still accumulated in memory. Before fusion, which would hide it among other work.
+    add_shadows,
+    fuse,
+    shrink,
+    interchange,
     # A subscript that may wrap looks like a dependence until its edge cases are split off.
     partition,
+    carry,
     mark_independent,
     # These keep the marks true, though subscripts may no longer show it.
     expand_hits,
+    share_by_owner,
+    distribute,
+    block,
     order_by_stride,
     jam,
     collapse,
     hoist,
     vectorise,
     narrow,
+    transpose,
     tile,
+    group_rows,
+    hoist,
     # Last, since chunks are sized by the cost of the final code.
     unlock,
     thread,
     mark_deferrable,
 )
+
+_OPTIONAL = fuse, shrink, interchange, distribute, block, transpose, tile, group_rows
+_BUDGET = 1500
+"""A function of more statements than this does without the passes that copy or compare loops."""
 
 
 def optimise(function: Function, words: Mapping[Var, int], *, checked: bool = False) -> Function:
@@ -78,7 +103,8 @@ def optimise(function: Function, words: Mapping[Var, int], *, checked: bool = Fa
     for step in PASSES:
         if checked:
             verify(function)
-        function = replace(function, body=step(function, call))
+        if step not in _OPTIONAL or sum(1 for _ in statements(function.body)) <= _BUDGET:
+            function = replace(function, body=step(function, call))
     function = replace(function, guards=call.guards)
     verify(function)
     return function

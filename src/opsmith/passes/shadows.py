@@ -1,25 +1,47 @@
-"""Accumulate in a wider copy of a float tensor, where its cells could not be kept in variables.
+"""Accumulate in copies of a tensor, where its cells could not be kept in variables.
 
-Half-precision totals always need this. Float32 totals get it when the copy is small and cheap.
+Blocks of iterations that have copies of their own can run on different threads, as a histogram's
+then do. The copies of floats are wider: half precision always needs that, and float32 gets it when
+the copies are small and cheap.
 """
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 from opsmith.analysis.call import Call
 from opsmith.analysis.dependence import Dependences
 from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.linear import is_invariant
 from opsmith.analysis.nests import looped
-from opsmith.analysis.reductions import Update, as_update
-from opsmith.analysis.work import work
+from opsmith.analysis.reductions import accumulated, as_update, identity
+from opsmith.analysis.work import PER_GRAIN, work
 from opsmith.ir import walk
 from opsmith.ir.dtypes import F32, F64
-from opsmith.ir.expressions import TRUE, ZERO, Expr, Load, Tensor, Var, cast, op, product
-from opsmith.ir.statements import Allocate, Body, For, Function, If, Stmt, Store
+from opsmith.ir.expressions import (
+    ONE,
+    TRUE,
+    ZERO,
+    Const,
+    Expr,
+    Load,
+    Tensor,
+    Var,
+    cast,
+    ceil_div,
+    maximum,
+    minimum,
+    op,
+    product,
+)
+from opsmith.ir.statements import GRAIN, Body, For, Function, If, Let, Reduce, Schedule, Stmt, Store
 from opsmith.passes.cells import in_range
+from opsmith.passes.strips import INDEPENDENT, PLANNED, scratch
 
-_MAX_CELLS = (1 << 20) // F64.size
+_MAX_BYTES = 1 << 20
+_MAX_BLOCKS = 32
 _WORK_PER_CELL = 1024
+_LINE = 64
 
 
 def add_shadows(function: Function, call: Call) -> Body:
@@ -28,63 +50,52 @@ def add_shadows(function: Function, call: Call) -> Body:
     def visit(body: Body) -> Body:
         return tuple(new for stmt in body for new in shadowed(stmt))
 
-    def shadowed(stmt: Stmt) -> Body:
-        if isinstance(stmt, For) and not walk.escapes([stmt]):
-            totals = [t for t in _stored_in_order(stmt) if _is_total(t, stmt, dependences)]
-            if totals:
-                return _with_shadows(stmt, totals, layouts)
-        return (walk.map_bodies(stmt, visit),)
+    def shadowed(loop: Stmt) -> Body:
+        if isinstance(loop, For) and not walk.escapes([loop]):
+            totals = {t: name for t, name in accumulated(loop).items() if dependences.carries(loop, t)}
+            divisible = bool(totals) and not dependences.obstacle(loop, ignoring=totals.keys())
+            shadows = [_Shadow(*pair, loop, layouts) for pair in totals.items()]
+            if shadows := [each for each in shadows if divisible or each.widens]:
+                return _with_shadows(loop, shadows, divisible=divisible)
+        return (walk.map_bodies(loop, visit),)
 
     return visit(function.body)
 
 
-def _stored_in_order(loop: For) -> list[Tensor]:
-    stores = (stmt for stmt in walk.statements(loop.body) if isinstance(stmt, Store))
-    return list(dict.fromkeys(store.tensor for store in stores))
-
-
-def _update(store: Store) -> Update | None:
-    return as_update(walk.cell_of(store), store.value)
-
-
-def _is_total(tensor: Tensor, loop: For, dependences: Dependences) -> bool:
-    """Whether different iterations add to one cell, and nothing else looks at the tensor."""
-    if tensor.dtype.computed is not F32 or tensor.tangled or tensor in walk.allocated(loop.body):
-        return False
-    stores = [s for s in walk.statements(loop.body) if isinstance(s, Store) and s.tensor is tensor]
-    loads = [cell for cell in walk.loads(*walk.all_exprs(loop.body)) if cell.tensor is tensor]
-    updates = [update and update.op for update in map(_update, stores)]
-    if len(loads) != len(stores) or not set(updates) <= {
-        "add",
-        "mul" if tensor.dtype.is_half else "add",
-    }:
-        return False
-    return dependences.carries(loop, tensor)
-
-
-def _with_shadows(loop: For, totals: list[Tensor], layouts: Layouts) -> Body:
-    before: list[Stmt] = []
-    after: list[Stmt] = []
-    body, wanted = walk.clone((loop,)), TRUE
-    for tensor in totals:
-        shadow = _Shadow(tensor, loop, layouts.shapes[tensor])
-        before += shadow.filling()
-        after += shadow.emptying()
-        body = walk.transform(body, shadow.redirected)
+def _with_shadows(loop: For, shadows: list[_Shadow], *, divisible: bool) -> Body:
+    size = maximum(sum((shadow.bytes for shadow in shadows), ZERO), 1)
+    cost, blocks, block = work((loop,)), Var("blocks"), Var("block")
+    affordable = minimum(Const(_MAX_BYTES) // size, cost // (size * _WORK_PER_CELL) * F64.size)
+    most = minimum(minimum(affordable, cost // (GRAIN * PER_GRAIN * 8)), _MAX_BLOCKS)
+    count = maximum(minimum(most, loop.trips), 1) if divisible else ONE
+    wanted = TRUE
+    if not any(shadow.is_needed for shadow in shadows):
+        wanted = affordable > 0 if any(shadow.widens for shadow in shadows) else blocks > 1
+    share = ceil_div(loop.trips, blocks)
+    start = loop.start + block * share
+    brief = Schedule(brief=divisible)
+    part: Body = (replace(loop, start=start, stop=minimum(start + share, loop.stop), schedule=brief),)
+    for shadow in shadows:
+        part = (shadow.clearing(block), *shadow.redirected(part, block))
         wanted &= shadow.exists
-        if all(total.dtype is F32 for total in totals):
-            size = product(shadow.shape)
-            wanted &= (size <= _MAX_CELLS // len(totals)) & (size * _WORK_PER_CELL <= work((loop,)))
-    return (If(wanted, (*before, *body, *after), (loop,)),)
+    each = For(block, ZERO, blocks, part, loop.spans, INDEPENDENT if divisible else Schedule())
+    body = (
+        *(shadow.allocation(blocks) for shadow in shadows),
+        each.noting("accumulated in partial copies"),
+        *(shadow.merging(blocks) for shadow in shadows),
+    )
+    return Let(blocks, count), If(wanted, walk.clone(body), (loop,))
 
 
 class _Shadow:
-    """A copy of the part of a tensor that a loop can reach."""
+    """For each block, a copy of the part of a tensor that a loop can reach."""
 
-    def __init__(self, tensor: Tensor, loop: For, shape: tuple[Expr, ...]) -> None:
-        self._tensor, self._span = tensor, loop.spans[0]
-        self._copy = Tensor(tensor.name, F32 if tensor.dtype.is_half else F64)
-        local = walk.defined([loop])
+    def __init__(self, tensor: Tensor, name: str, loop: For, layouts: Layouts) -> None:
+        self._tensor, self._op, self._span = tensor, name, loop.spans[0]
+        self.is_needed = tensor.dtype.is_half and name in ("add", "mul")
+        self.widens = self.is_needed or (tensor.dtype, name) == (F32, "add")
+        wide = F64 if self.widens and tensor.dtype is F32 else tensor.dtype.computed
+        self._copy, local, shape = Tensor(tensor.name, wide), walk.defined([loop]), layouts.shapes[tensor]
         columns = zip(*(c.indices for c in walk.cells([loop]) if c.tensor is tensor), strict=True)
         self._fixed = {
             axis: indices[0]
@@ -92,30 +103,42 @@ class _Shadow:
             if len(set(indices)) == 1 and is_invariant(indices[0], local)
         }
         self._axes = [axis for axis in range(len(shape)) if axis not in self._fixed]
-        self.shape = tuple(shape[axis] for axis in self._axes)
+        self._shape = tuple(shape[axis] for axis in self._axes)
+        # Two threads must not write one cache line.
+        padding = _LINE // wide.size
+        self._room = (*self._shape[:-1], *(extent + padding for extent in self._shape[-1:]))
+        self.bytes = product(self._room) * wide.size
         self.exists = in_range(self._fixed.values(), (shape[axis] for axis in self._fixed))
 
-    def filling(self) -> Body:
-        whole = tuple((ZERO, extent) for extent in self.shape)
-        return Allocate(self._copy, self.shape, self._span, whole), self._copying(into_copy=True)
+    def allocation(self, blocks: Expr) -> Stmt:
+        return scratch(self._copy, (blocks, *self._room), self._span)
 
-    def emptying(self) -> Body:
-        return (self._copying(into_copy=False),)
+    def clearing(self, block: Expr) -> Stmt:
+        counters = [Var("cell") for _ in self._axes]
+        store = Store(self._copy, (block, *counters), identity(self._op, self._copy.dtype))
+        return looped(counters, self._shape, store, schedule=Schedule(brief=True))
 
-    def redirected(self, stmt: Stmt) -> Body:
-        if not isinstance(stmt, Store) or stmt.tensor is not self._tensor:
-            return (stmt,)
-        update, cell = _update(stmt), Load(self._copy, tuple(stmt.indices[a] for a in self._axes))
-        assert update
-        return (
-            Store(cell.tensor, cell.indices, op(update.op, cell, cast(update.term, cell.dtype))),
-        )
+    def redirected(self, body: Body, block: Expr) -> Body:
+        def rule(stmt: Stmt) -> Body:
+            if not isinstance(stmt, Store) or stmt.tensor is not self._tensor:
+                return (stmt,)
+            update = as_update(walk.cell_of(stmt), stmt.value)
+            assert update
+            cell = Load(self._copy, (block, *(stmt.indices[axis] for axis in self._axes)))
+            value = op(self._op, cell, cast(update.term, cell.dtype))
+            return (Store(cell.tensor, cell.indices, value),)
 
-    def _copying(self, *, into_copy: bool) -> Stmt:
-        counters = {axis: Var("cell") for axis in self._axes}
+        return walk.transform(body, rule)
+
+    def merging(self, blocks: Expr) -> Stmt:
+        counters, block = {axis: Var("cell") for axis in self._axes}, Var("block")
         indices: dict[int, Expr] = {**counters, **self._fixed}
-        original = Load(self._tensor, tuple(indices[axis] for axis in sorted(indices)))
-        copy = Load(self._copy, tuple(counters.values()))
-        target, source = (copy, original) if into_copy else (original, copy)
-        store = Store(target.tensor, target.indices, cast(source, target.dtype))
-        return looped(list(counters.values()), self.shape, store)
+        cell = Load(self._tensor, tuple(indices[axis] for axis in sorted(indices)))
+        total = Var(self._tensor.name, self._copy.dtype, mutable=True)
+        adding = Reduce(total, self._op, Load(self._copy, (block, *counters.values())))
+        body = (
+            Let(total, cast(cell, total.dtype)),
+            For(block, ZERO, blocks, (adding,), (), PLANNED),
+            Store(cell.tensor, cell.indices, cast(total, cell.dtype)),
+        )
+        return looped(list(counters.values()), self._shape, *body)

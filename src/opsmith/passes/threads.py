@@ -11,7 +11,7 @@ from dataclasses import replace
 from opsmith.analysis.call import Call
 from opsmith.analysis.nests import nest_from, nested
 from opsmith.analysis.reductions import identity, settled
-from opsmith.analysis.work import PER_GRAIN, work
+from opsmith.analysis.work import PER_GRAIN, untuned, work
 from opsmith.ir import walk
 from opsmith.ir.expressions import (
     ZERO,
@@ -33,6 +33,7 @@ from opsmith.ir.statements import (
     For,
     Function,
     If,
+    Knob,
     Let,
     Parallel,
     Reduce,
@@ -45,6 +46,7 @@ from opsmith.ir.statements import (
 _MAX_CHUNKS = 256
 _FEW = 16
 """A nest with fewer iterations than this leaves the threads to long loops inside it."""
+_FINENESS = Knob("chunks for each 16 grains of work", choices=(16, 1, 4, 64))
 _ALIGNMENT = 64
 _LEAST_CONSTANT_WORK = 1 << 12
 
@@ -70,11 +72,13 @@ def _threaded(stmt: Stmt) -> Body:
         return (stmt,)
     wanted = Var("wanted")
     choice = Let(wanted, total // (GRAIN * PER_GRAIN))
-    outer = _in_chunks(nest, minimum(maximum(wanted, 1), _MAX_CHUNKS))
+    sums = walk.assigned([stmt]) - walk.defined([stmt])
+    chunks = wanted if sums else wanted * _FINENESS // _FINENESS.usual
+    outer = _in_chunks(nest, minimum(maximum(chunks, 1), _MAX_CHUNKS))
     inner = nest[-1].body if vectors else _visit(nest[-1].body)
     if not walk.contains(inner, Parallel):
         return (choice, *outer)
-    iterations = product(loop.trips for loop in nest)
+    iterations = untuned(product(loop.trips for loop in nest))
     few = (iterations < _FEW) & (wanted > 4 * _FEW)
     return choice, If(few, walk.clone(nested(nest, inner)), outer)
 

@@ -1,8 +1,8 @@
-"""Reductions whose lanes lie along a kept axis, such as the sums of columns.
+"""Loops whose inner loops walk down columns, as column sums and scans do.
 
-Walking each vector of columns to the bottom would touch a new page at every step. So a wide tile of
-totals stays in the cache, and takes a few rows at a time. Blocks of rows have totals of their own,
-which lets threads share even a narrow tensor.
+Following each vector of columns to the bottom would touch a new page at every step. So a wide tile
+of columns keeps its variables in the cache, and takes a few rows at a time. Where the rows are only
+summed, blocks of them have totals of their own, which lets threads share even a narrow tensor.
 """
 
 from __future__ import annotations
@@ -10,12 +10,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from opsmith.analysis.call import Call
-from opsmith.analysis.layouts import Layouts, varying_in
+from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.linear import is_invariant
-from opsmith.analysis.nests import nest_from
+from opsmith.analysis.nests import belongs_inside, nest_from, nested
 from opsmith.analysis.reductions import identity
 from opsmith.ir import walk
-from opsmith.ir.dtypes import F32, F64
 from opsmith.ir.expressions import (
     ONE,
     ZERO,
@@ -28,196 +27,148 @@ from opsmith.ir.expressions import (
     maximum,
     minimum,
     product,
+    some,
 )
-from opsmith.ir.statements import (
-    GRAIN,
-    GROUP,
-    Allocate,
-    Assign,
-    Body,
-    For,
-    Function,
-    If,
-    Let,
-    Reduce,
-    Schedule,
-    Stmt,
-    Store,
-)
+from opsmith.ir.statements import GRAIN, Allocate, Body, For, Function, If, Let, Reduce, Stmt, Store
+from opsmith.passes.groups import ROWS, SHORT_ROW, narrowed, reducing_lanes, rows_in_lanes
 from opsmith.passes.simplify.dead import remove_dead_code
+from opsmith.passes.strips import INDEPENDENT, PLANNED, Expansion, Strip, scratch
 
 _TILE_BYTES = 16 << 10
 _MAX_BLOCKS = 32
-_ROWS = 8
 _FEW_ROWS = 16
 _FEW_CELLS = 4096
-
-_INDEPENDENT = Schedule(None)
 
 
 def tile(function: Function, call: Call) -> Body:
     layouts = Layouts(function)
 
-    def rule(stmt: Stmt) -> Body:
-        match stmt:
-            case For(schedule=Schedule(vector=True)):
-                direct = replace(stmt, body=walk.transform(stmt.body, _in_groups))
-                columns = _Columns.of(stmt, layouts)
-                return (If(columns.is_small, (direct,), columns.tiled()) if columns else direct,)
-            case For(var, body=(If(condition, (For(),), (_, *_)) as choice,)) if is_invariant(
-                condition, {var}
-            ):
-                arms = (walk.clone((replace(stmt, body=arm),)) for arm in walk.bodies(choice))
-                return (If(condition, *arms),)
-        return (stmt,)
+    def visit(body: Body) -> Body:
+        return tuple(map(tiled, body))
 
-    return remove_dead_code(walk.transform(function.body, rule))
+    def tiled(loop: Stmt) -> Stmt:
+        if isinstance(loop, For) and loop.independent and not loop.schedule.brief:
+            nests = {n: x for n, stmt in enumerate(loop.body) if (x := _descent(loop, stmt, layouts))}
+            if nests and not walk.contains(loop.body, Allocate):
+                wanted = some(_is_large(loop, nest) for nest in nests.values())
+                return If(wanted, walk.clone((_Columns(loop, nests).tiled(),)), (loop,))
+        is_lanes = isinstance(loop, For) and loop.schedule.vector
+        return loop if is_lanes else walk.map_bodies(loop, visit)
 
-
-def _in_groups(loop: Stmt) -> Body:
-    """Add a few float32 terms together before they are widened, which costs more than adding."""
-    if not isinstance(loop, For) or walk.contains(loop.body, For) or walk.escapes(loop.body):
-        return (loop,)
-    group, first = Var("group"), Var("first")
-    body = _narrowed(replace(loop, start=first, stop=minimum(first + _ROWS, loop.stop)))
-    if len(body) == 1:
-        return (loop,)
-    body = (Let(first, loop.start + group * _ROWS), *body)
-    return (For(group, ZERO, ceil_div(loop.trips, _ROWS), body, ()),)
+    return remove_dead_code(visit(function.body))
 
 
-def _narrowed(loop: For) -> Body:
-    """A loop of at most `_ROWS` iterations, with a float32 subtotal for each widened sum."""
-    local = walk.defined(loop.body)
-    sums: dict[Var, list[Reduce]] = {}
-    for stmt in walk.statements(loop.body):
-        if isinstance(stmt, Reduce) and stmt.var.dtype is F64 and stmt.var not in local:
-            sums.setdefault(stmt.var, []).append(stmt)
-    parts = {
-        var: Var(var.name, F32, mutable=True)
-        for var, found in sums.items()
-        if len(found) * _ROWS <= GROUP and all(stmt.value.dtype is F32 for stmt in found)
-    }
-    return (
-        *(Let(part, identity("add", F32)) for part in parts.values()),
-        replace(loop, body=walk.substitute_all(loop.body, parts)),
-        *(Reduce(var, "add", part) for var, part in parts.items()),
-    )
+def _descent(columns: For, stmt: Stmt, layouts: Layouts) -> list[For] | None:
+    """The nest that a statement is, if it takes longer strides than the loop around it."""
+    if not isinstance(stmt, For) or not columns.spans or stmt.schedule == PLANNED:
+        return None
+    nest, local = nest_from(stmt), walk.defined([columns])
+    if not all(is_invariant(each.start + each.trips, local) for each in nest):
+        return None
+    cells = [cell for cell in walk.cells(nest[-1].body) if columns.var in walk.variables(cell)]
+    if columns.schedule.vector:
+        steps = (layouts.step(cell, nest[-1].var, set()) for cell in cells)
+        adjacent = any(layouts.step(cell, columns.var, set()) for cell in cells)
+        return nest if adjacent and any(step not in (0, 1, -1) for step in steps) else None
+    rows = nest[:-1]
+    if rows and _totals(columns, rows) and reducing_lanes(rows[-1]):
+        return rows if any(belongs_inside(columns, x, cells, layouts) for x in rows) else None
+    return None
+
+
+def _is_large(columns: For, nest: list[For]) -> Expr:
+    rows = product(each.trips for each in nest)
+    if not columns.schedule.vector and (lanes := reducing_lanes(nest[-1])):
+        size = rows * columns.trips * lanes.trips
+        return (lanes.trips <= SHORT_ROW) & (rows > 2) & (size > _FEW_CELLS)
+    return (rows > _FEW_ROWS) & (rows * columns.trips > _FEW_CELLS)
+
+
+def _totals(columns: For, nest: list[For]) -> dict[Var, str]:
+    """What a nest reduces into, if it changes nothing else that an iteration has."""
+    inner = walk.defined(nest[:1])
+    reduces = (stmt for stmt in walk.statements(nest[:1]) if isinstance(stmt, Reduce))
+    totals = {stmt.var: stmt.op for stmt in reduces if stmt.var not in inner}
+    is_private = totals.keys() <= walk.defined(columns.body)
+    return totals if is_private and all(each.independent for each in nest) else {}
 
 
 class _Columns:
-    """A vector loop whose body is some definitions, a nest that reduces, and anything after."""
+    def __init__(self, loop: For, nests: dict[int, list[For]]) -> None:
+        self._loop, self._nests = loop, nests
+        totals = [_totals(loop, nest) for nest in nests.values()]
+        size = max(sum(var.dtype.size for var in each) for each in totals)
+        most: Expr = Const(max(_TILE_BYTES // max(size, 4) & -64, 64))
+        if not all(totals):  # Then tiles are all that threads can share.
+            most = minimum(most, maximum(ceil_div(loop.trips, 8), 256))
+        self._strip = Strip.even(loop, most, 64)
+        self._expansion = Expansion(self._strip)
 
-    def __init__(self, loop: For, position: int, nest: list[For]) -> None:
-        self._loop, self._nest = loop, nest
-        self._before, self._after = loop.body[:position], loop.body[position + 1 :]
-        reduces = (stmt for stmt in walk.statements(nest[:1]) if isinstance(stmt, Reduce))
-        inner = walk.defined(nest[:1])
-        self._operations = {stmt.var: stmt.op for stmt in reduces if stmt.var not in inner}
-        self._totals = {var: Tensor(var.name, var.dtype) for var in self._operations}
-        self._rows = product(each.trips for each in nest)
-        self.is_small = (self._rows <= _FEW_ROWS) | (self._rows * loop.trips <= _FEW_CELLS)
+    def tiled(self) -> For:
+        body, parts, plain = self._loop.body, list[Stmt](), list[Stmt]()
+        for position, stmt in enumerate(body):
+            if (nest := self._nests.get(position)) is None:
+                plain.append(stmt)
+                continue
+            parts += self._lanes(self._expansion.part(plain, body[position:]))
+            if totals := _totals(self._loop, nest):
+                summing, merging = self._in_blocks(nest, totals)
+                parts, plain = [*parts, *summing], [merging]
+            else:
+                parts, plain = [*parts, *self._in_order(nest, body[position:])], []
+        parts += self._lanes(self._expansion.part(plain, ()))
+        tile = (*self._strip.bounds, *self._expansion.allocations(), *parts)
+        return self._strip.outer(tile, INDEPENDENT).noting("tiled")
 
-    @classmethod
-    def of(cls, loop: For, layouts: Layouts) -> _Columns | None:
-        position = next((n for n, stmt in enumerate(loop.body) if isinstance(stmt, For)), None)
-        if position is None or not isinstance(first := loop.body[position], For):
-            return None
-        nest, before = nest_from(first, independent=True), loop.body[:position]
-        local, body, varying = walk.defined([loop]), nest[-1].body, varying_in(loop)
-        if not first.independent or not all(
-            is_invariant(each.trips, local) and is_invariant(each.start, local) for each in nest
-        ):
-            return None
-        # The definitions are repeated for each group of rows, so they must change nothing.
-        stored = walk.stored(body)
-        if walk.stored(before) or walk.assigned(before) - local or walk.escapes([*before, first]):
-            return None
-        if any(cell.tensor in stored for cell in walk.cells(before)) or walk.contains(body, For):
-            return None
-        totals = walk.assigned(body) - walk.defined(body)
-        strides = any(
-            varying & walk.variables(cell)
-            and layouts.step(cell, nest[-1].var, set()) not in (0, 1, -1)
-            for cell in walk.cells(body)
-        )
-        return cls(loop, position, nest) if strides and totals and totals <= local else None
+    def _lanes(self, body: Body) -> Body:
+        return walk.clone((self._strip.inner(body, self._loop.schedule._replace(brief=True)),))
 
-    def tiled(self) -> Body:
-        loop = self._loop
-        most = max(_TILE_BYTES // sum(var.dtype.size for var in self._totals) & -64, 64)
-        tile, tiles, width, low, high, blocks = map(
-            Var, ["tile", "tiles", "width", "low", "high", "blocks"]
-        )
-        worthwhile = minimum(self._rows // (4 * _ROWS), self._rows * width // (GRAIN * 4))
-        lets = (
-            Let(tiles, ceil_div(loop.trips, most)),
-            Let(width, ceil_div(ceil_div(loop.trips, tiles), 64) * 64),
-            Let(blocks, maximum(minimum(Const(_MAX_BLOCKS) // tiles, worthwhile), ONE)),
-        )
-        shape = (blocks, width)
-        written = tuple((ZERO, extent) for extent in shape)
-        body = (
-            Let(low, loop.start + tile * width),
-            Let(high, minimum(low + width, loop.stop)),
-            *(Allocate(totals, shape, loop.spans[0], written) for totals in self._totals.values()),
-            *walk.clone(self._accumulating(blocks, low, high)),
-            *walk.clone(self._finishing(blocks, low, high)),
-        )
-        return (*lets, For(tile, ZERO, tiles, body, loop.spans, _INDEPENDENT).noting("tiled"))
+    def _group(self, rows: For) -> Body:
+        if not self._loop.schedule.vector and (lanes := reducing_lanes(rows)):
+            swapped = rows_in_lanes(rows, lanes)
+            return (replace(swapped, body=narrowed(replace(rows, body=lanes.body))),)
+        return (rows,) if walk.contains(rows.body, For) else narrowed(rows)
 
-    def _lanes(self, low: Expr, high: Expr, body: Body) -> For:
-        schedule = self._loop.schedule._replace(brief=True)
-        return replace(self._loop, start=low, stop=high, body=body, schedule=schedule)
+    def _in_order(self, nest: list[For], later: Body) -> Body:
+        rows = Strip(nest[-1], Const(ROWS))
+        group = self._group(rows.inner(nest[-1].body, nest[-1].schedule))
+        groups = rows.outer((*rows.bounds, *self._lanes(self._expansion.part(group, later))), PLANNED)
+        return nested([replace(each, schedule=PLANNED) for each in nest[:-1]], (groups,))
 
-    def _accumulating(self, blocks: Expr, low: Expr, high: Expr) -> Body:
-        block, group, first = Var("block"), Var("group"), Var("first")
-        *outer, inner = self._nest
-        cell = (block, self._loop.var - low)
-        per_row = ceil_div(inner.trips, _ROWS)
+    def _in_blocks(self, nest: list[For], operations: dict[Var, str]) -> tuple[Body, Stmt]:
+        """The loops that fill each block's totals, and a statement that merges a column's."""
+        strip, (*outer, inner) = self._strip, nest
+        block, blocks, group, first = map(Var, ["block", "blocks", "group", "first"])
+        totals = {var: Tensor(var.name, var.dtype) for var in operations}
+        cell, per_row = (block, self._loop.var - strip.low), ceil_div(inner.trips, ROWS)
         lets: list[Stmt] = []
         index: Expr = group
         for each, count in ((inner, per_row), *((x, x.trips) for x in reversed(outer))):
-            position = index if each is self._nest[0] else index % count
-            lets.append(
-                Let(first, each.start + position * _ROWS)
-                if each is inner
-                else Let(each.var, each.start + position)
-            )
-            lets.append(Let(rest := Var("rest"), index // count))
+            position = index if each is nest[0] else index % count
+            start = each.start + position * (ROWS if each is inner else 1)
+            lets += Let(first if each is inner else each.var, start), Let(rest := Var("rest"), index // count)
             index = rest
-        rows = replace(inner, start=first, stop=minimum(first + _ROWS, inner.stop))
         adding = (
-            *self._before,
-            *(Assign(var, Load(totals, cell)) for var, totals in self._totals.items()),
-            *_narrowed(rows),
-            *(Store(totals, cell, var) for var, totals in self._totals.items()),
+            *(Let(var, Load(tensor, cell)) for var, tensor in totals.items()),
+            *self._group(replace(inner, start=first, stop=minimum(first + ROWS, inner.stop))),
+            *(Store(tensor, cell, var) for var, tensor in totals.items()),
         )
-        clearing = tuple(
-            Store(totals, cell, identity(self._operations[var], var.dtype))
-            for var, totals in self._totals.items()
-        )
+        clearing = (Store(x, cell, identity(operations[var], var.dtype)) for var, x in totals.items())
         groups = per_row * product(each.trips for each in outer)
-        body = (
-            *walk.clone((self._lanes(low, high, clearing),)),
-            For(
-                group,
-                groups * block // blocks,
-                groups * (block + 1) // blocks,
-                (*lets, self._lanes(low, high, adding)),
-                (),
-            ),
+        bounds = groups * block // blocks, groups * (block + 1) // blocks
+        per_group = (*lets, *self._lanes(self._expansion.part(adding, ())))
+        per_block = (*self._lanes(tuple(clearing)), For(group, *bounds, per_group, (), PLANNED))
+        merging = (Reduce(var, operations[var], Load(x, cell)) for var, x in totals.items())
+        summing = (
+            Let(blocks, self._block_count(nest)),
+            *(scratch(x, (blocks, strip.size), self._loop.spans[0]) for x in totals.values()),
+            *walk.clone((For(block, ZERO, blocks, per_block, nest[0].spans, INDEPENDENT),)),
         )
-        return (For(block, ZERO, blocks, body, self._nest[0].spans, _INDEPENDENT),)
+        return summing, For(block, ZERO, blocks, tuple(merging), (), PLANNED)
 
-    def _finishing(self, blocks: Expr, low: Expr, high: Expr) -> Body:
-        block = Var("block")
-        merging = tuple(
-            Reduce(var, self._operations[var], Load(totals, (block, self._loop.var - low)))
-            for var, totals in self._totals.items()
-        )
-        return (
-            self._lanes(
-                low, high, (*self._before, For(block, ZERO, blocks, merging, ()), *self._after)
-            ),
-        )
+    def _block_count(self, nest: list[For]) -> Expr:
+        rows, width = product(each.trips for each in nest), self._strip.size
+        run = lanes.trips if (lanes := reducing_lanes(nest[-1])) else ONE
+        worthwhile = minimum(rows // (4 * ROWS), rows * width * run // (GRAIN * 4))
+        tiles = maximum(ceil_div(self._loop.trips, width), 1)
+        return maximum(minimum(Const(_MAX_BLOCKS) // tiles, worthwhile), ONE)

@@ -5,13 +5,16 @@ from __future__ import annotations
 from opsmith.analysis.call import Call
 from opsmith.analysis.layouts import MAX_INTERLEAVE, Layouts, varying_in
 from opsmith.analysis.nests import innermost
+from opsmith.analysis.tiling import crosswise
 from opsmith.analysis.work import own_cost
 from opsmith.ir import walk
 from opsmith.ir.expressions import Load
-from opsmith.ir.statements import Allocate, Body, For, Function, Loop, Stmt
+from opsmith.ir.statements import Allocate, Body, For, Function, If, Loop, Stmt
 
 _LANES = 8
 """What a scalar operation costs, and a gathered or scattered lane, beside a lane of a vector."""
+_FEWEST_ROWS = 12
+"""Fewer do not repay being turned on their side."""
 
 
 def vectorise(function: Function, call: Call) -> Body:
@@ -31,8 +34,13 @@ def vectorise(function: Function, call: Call) -> Body:
             cost = _LANES * (_arithmetic(stmt.body) + 4 * len(walk.cells(stmt.body)))
         if not isinstance(stmt, For) or not _can_be_lanes(stmt):
             return inside, cost
-        own = sum(_vector_cost(loop.body, stmt, layouts) for loop in innermost(stmt))
-        return (stmt.noting("vectorised", vector=True), own) if own < cost else (inside, cost)
+        own = sum(_vector_cost(loop, stmt, layouts) for loop in innermost(stmt))
+        if own >= cost:
+            return inside, cost
+        lanes = stmt.noting("vectorised", vector=True)
+        if any(isinstance(x, For) and crosswise(stmt, x, layouts) for x in stmt.body):
+            return If(stmt.trips >= _FEWEST_ROWS, (lanes,), walk.clone((inside,))), own
+        return lanes, own
 
     return tuple(best(stmt)[0] for stmt in function.body)
 
@@ -41,6 +49,8 @@ def _can_be_lanes(loop: For) -> bool:
     if not loop.independent or walk.contains(loop.body, Allocate):
         return False
     inner = [stmt for stmt in walk.statements(loop.body) if isinstance(stmt, For)]
+    if any(each.schedule.vector for each in inner):
+        return False
     return not varying_in(loop) & walk.variables(
         *(x for each in inner for x in (each.start, each.stop))
     )
@@ -51,8 +61,9 @@ def _arithmetic(body: Body) -> int:
     return max(sum(map(own_cost, walk.statements(body))) - memory, 1)
 
 
-def _vector_cost(body: Body, loop: For, layouts: Layouts) -> int:
-    varying = varying_in(loop)
+def _vector_cost(inner: For | Loop, loop: For, layouts: Layouts) -> int:
+    body, varying = inner.body, varying_in(loop)
+    turned = crosswise(loop, inner, layouts) if isinstance(inner, For) and loop.spans else []
 
     def cost(cell: Load) -> int:
         if not varying & walk.variables(cell):
@@ -60,6 +71,8 @@ def _vector_cost(body: Body, loop: For, layouts: Layouts) -> int:
         step = layouts.step(cell, loop.var, varying)
         if step in (1, -1):
             return 4
+        if cell in turned:
+            return 12
         return 6 if step and 0 < step <= MAX_INTERLEAVE else 5 * _LANES
 
     return _arithmetic(body) + sum(map(cost, walk.cells(body)))

@@ -11,6 +11,7 @@ from opsmith.backends.cpu.frame import REHEARSAL, Status
 from opsmith.backends.cpu.lanes import Lanes
 from opsmith.backends.cpu.routine import Routine
 from opsmith.backends.cpu.totals import Total, reduce_into
+from opsmith.backends.cpu.transposes import copy_transposed
 from opsmith.backends.cpu.vectors import VectorLoop
 from opsmith.backends.llvm import builder
 from opsmith.backends.llvm.builder import Variable
@@ -64,6 +65,8 @@ class Emitter:
                 self._check(stmt)
             case s.If():
                 self._branch(stmt)
+            case s.For(schedule=s.Schedule(transposes=True)):
+                copy_transposed(stmt, lanes)
             case s.For(_, start, stop, body, schedule=s.Schedule(vector=True)):
                 loop = VectorLoop(stmt, lanes, lambda *state: Emitter(routine, *state).run(body))
                 loop.emit(lanes.value(start), lanes.value(stop))

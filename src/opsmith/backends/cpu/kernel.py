@@ -14,11 +14,13 @@ from opsmith.backends.llvm.target import Target
 from opsmith.ir import walk
 from opsmith.ir.dtypes import I64
 from opsmith.ir.source import Failure
-from opsmith.ir.statements import GRAIN, Function, Parallel
+from opsmith.ir.statements import GRAIN, THREADS, Function, Parallel
+from opsmith.passes.knobs import set_knobs
 
 
 def generate(function: Function, target: Target) -> tuple[Module, tuple[Failure, ...]]:
     """The module, and the failures that it reports by number."""
+    function = set_knobs(function, {})
     module, body = Module(target), function.body
     defers = any(isinstance(stmt, Parallel) and stmt.deferrable for stmt in body)
     program = Program(Layouts(function), walk.returned(body), defers)
@@ -29,6 +31,7 @@ def generate(function: Function, target: Target) -> tuple[Module, tuple[Failure,
             lanes.names[word] = from_word(b.load(words, position * WORD), held_as(word.dtype))
         lanes.names |= {a.tensor: lanes.names[a.address] for a in function.arguments}
         lanes.names[GRAIN] = b.load(b.symbol("opsmith_grain"))
+        lanes.names[THREADS] = b.load(b.symbol("opsmith_thread_count"))
         for guard in function.guards:
             with b.when(~lanes.value(guard), likely=False):
                 b.ret(Status.DECLINED)

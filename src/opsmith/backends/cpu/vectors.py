@@ -72,6 +72,8 @@ class VectorLoop:
 
     def _registers(self, totals: int) -> int:
         """Independent chains of operations hide each other's latency."""
+        if self._loop.schedule.blocked:
+            return self._b.module.target.vector_registers // 8
         cost = sum(map(own_cost, walk.statements(self._loop.body)))
         chained = totals or walk.contains(self._loop.body, For, Loop)
         return 1 if cost > _HEAVY else 4 if chained and cost <= _LIGHT and totals <= 3 else 2
@@ -79,7 +81,8 @@ class VectorLoop:
     def _map(self, start: Value) -> None:
         """The masked step also serves before the main loop, to align a store."""
         b = self._b
-        head = b.variable(self._misalignment(start))
+        nested = walk.contains(self._loop.body, For, Loop)
+        head = b.variable(0 if nested else self._misalignment(start))
         with b.loop() as rounds:
             with b.when(head.get() == 0):
                 self._whole(self._stride)

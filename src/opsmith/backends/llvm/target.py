@@ -25,6 +25,10 @@ class Target(NamedTuple):
         return 512 if self.has("avx512bw") else 256 if self.has("avx2") else 128
 
     @property
+    def vector_registers(self) -> int:
+        return 16 if self.is_x86 and self.vector_bits < 512 else 32
+
+    @property
     def masked_bits(self) -> int:
         """The width of the narrowest element that one instruction can load under a mask."""
         return 8 if self.has("avx512bw") else 32 if self.has("avx2") else 128

@@ -1,0 +1,109 @@
+"""Accesses that a tile can copy beforehand, and nests that have the shape of a matrix product."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence, Set
+from typing import NamedTuple
+
+from opsmith.analysis.layouts import MAX_INTERLEAVE, Layouts
+from opsmith.analysis.linear import is_invariant, slope
+from opsmith.analysis.nests import nest_from, perfected
+from opsmith.ir import walk
+from opsmith.ir.expressions import Load, Var
+from opsmith.ir.statements import Allocate, Body, Check, For, Loop, Reduce, Store
+
+
+def copyable(body: Body, local: Set[Var]) -> list[Load]:
+    """The accesses that every run of a body makes, at places that no `local` variable affects.
+
+    If one is stored, it is the only cell of its tensor that the body touches.
+    """
+    if walk.contains(body, Check) or walk.escapes(body):
+        return []
+    certain = walk.loads(*(expr for stmt in body for expr in walk.own_exprs(stmt)))
+    certain += [walk.cell_of(stmt) for stmt in body if isinstance(stmt, Store)]
+    stored, cells = walk.stored(body), set(walk.cells(body))
+    return [
+        cell
+        for cell in dict.fromkeys(certain)
+        if not cell.tensor.tangled and all(is_invariant(index, local) for index in cell.indices)
+        if cell.tensor not in stored or {x for x in cells if x.tensor is cell.tensor} == {cell}
+    ]
+
+
+def crosswise(lanes: For, inner: For, layouts: Layouts) -> list[Load]:
+    """The accesses whose cells are adjacent along an inner loop, and far apart along the lanes."""
+    local = walk.defined(lanes.body) - {inner.var}
+    if inner not in lanes.body or not is_invariant(inner.trips + inner.start, local | {lanes.var}):
+        return []
+    return [
+        cell
+        for cell in copyable(inner.body, local)
+        if layouts.step(cell, inner.var, local) == 1
+        if slope(layouts.offset(cell), lanes.var, {inner.var}) is not None
+        if layouts.step(cell, lanes.var, local) not in range(-1, MAX_INTERLEAVE + 1)
+    ]
+
+
+class Contraction(NamedTuple):
+    """Totals for each row and column, whose terms use what they load in every row or column."""
+
+    outer: list[For]
+    rows: For
+    columns: For
+    before: Body
+    summed: list[For]
+    after: Body
+
+    @property
+    def term(self) -> Body:
+        return self.summed[-1].body
+
+
+def as_contraction(loop: For, layouts: Layouts) -> Contraction | None:
+    kept = nest_from(perfected(loop), independent=True)
+    body, local = kept[-1].body, walk.defined([loop])
+    places = [n for n, stmt in enumerate(body) if walk.contains([stmt], For, Loop)]
+    if len(kept) < 2 or len(places) != 1 or not isinstance(first := body[places[0]], For):
+        return None
+    summed, before = nest_from(perfected(first), independent=True), body[: places[0]]
+    term = summed[-1].body
+    if not first.independent or walk.contains(body, Check, Allocate) or walk.escapes(body):
+        return None
+    if walk.stored([*before, first]) or walk.assigned(body) - local or _is_ragged(summed, local):
+        return None
+    if not walk.contains(term, Reduce) or walk.contains(term, For, Loop):
+        return None
+    if any(cell.tensor.tangled for cell in walk.cells(body)):
+        return None
+    if not (pair := _rows_and_columns(kept, summed, layouts)):
+        return None
+    outer = [each for each in kept if all(each is not other for other in pair)]
+    return Contraction(outer, *pair, before, summed, body[places[0] + 1 :])
+
+
+def _is_ragged(loops: Sequence[For], local: Set[Var]) -> bool:
+    return not all(is_invariant(x, local) for loop in loops for x in (loop.start, loop.stop))
+
+
+def _rows_and_columns(
+    kept: Sequence[For], summed: Sequence[For], layouts: Layouts
+) -> tuple[For, For] | None:
+    """The columns are best adjacent in the result."""
+    body = kept[-1].body
+    counters = {loop.var for loop in (*kept, *summed)}
+    uses = [walk.variables(cell) for cell in walk.cells(summed[-1].body)]
+    if any(used & (walk.defined(body) - counters) for used in uses):
+        return None
+    streams = [used for used in uses if any(loop.var in used for loop in summed)]
+    results = [walk.cell_of(stmt) for stmt in walk.statements(body) if isinstance(stmt, Store)]
+
+    def is_adjacent(loop: For) -> bool:
+        return any(layouts.step(cell, loop.var, frozenset()) == 1 for cell in results)
+
+    def suits(*pair: For) -> bool:
+        patterns = {tuple(loop.var in used for loop in pair) for used in streams}
+        return {(True, False), (False, True)} <= patterns and (True, True) not in patterns
+
+    options = sorted(kept[::-1], key=is_adjacent, reverse=True)
+    return next(((i, j) for j in options for i in kept[::-1] if i is not j and suits(i, j)), None)
