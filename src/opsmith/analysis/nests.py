@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from opsmith.analysis.layouts import Layouts
-from opsmith.analysis.linear import is_invariant, slope, tidied
+from opsmith.analysis.linear import constant, is_invariant, slope, tidied
 from opsmith.ir import walk
-from opsmith.ir.expressions import TRUE, ZERO, Expr, Load, Var, equal, every
+from opsmith.ir.expressions import TRUE, ZERO, Const, Expr, Load, Var, equal, every
 from opsmith.ir.statements import Body, For, If, Let, Loop, Schedule, Stmt, Store
 
 
@@ -100,6 +100,9 @@ def continues(outer: For, inner: For, body: Body, layouts: Layouts) -> Expr | No
         far, near = (slope(offset, loop.var, local) for loop in (outer, inner))
         if far is None or near is None or not is_invariant(far + near, local | counters):
             return None
+        gap = constant(far - near * (inner.stop - inner.start))
+        if gap or (isinstance(far, Const) and not isinstance(near * inner.stop, Const)):
+            return None  # Only an axis of length 0 or 1 could make them meet.
         length = inner.stop if inner.start == ZERO else inner.trips
         conditions.append(equal(tidied(far), tidied(near * length)))
     return every(dict.fromkeys(conditions))

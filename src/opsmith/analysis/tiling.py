@@ -40,7 +40,7 @@ def crosswise(lanes: For, inner: For, layouts: Layouts) -> list[Load]:
         cell
         for cell in copyable(inner.body, local)
         if layouts.step(cell, inner.var, local) == 1
-        if slope(layouts.offset(cell), lanes.var, {inner.var}) is not None
+        if slope(layouts.offset(cell), lanes.var, frozenset()) is not None
         if layouts.step(cell, lanes.var, local) not in range(-1, MAX_INTERLEAVE + 1)
     ]
 

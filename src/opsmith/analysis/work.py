@@ -8,7 +8,7 @@ from opsmith.analysis.linear import is_invariant, tidied
 from opsmith.ir import walk
 from opsmith.ir.evaluate import MATHS
 from opsmith.ir.expressions import ZERO, Const, Expr, Load, Op, Var, maximum
-from opsmith.ir.statements import Body, For, Knob, Let, Loop, Stmt, Store
+from opsmith.ir.statements import Body, For, Let, Loop, Stmt, Store
 
 PER_GRAIN = 8
 LONG = 1 << 23
@@ -38,11 +38,7 @@ def own_cost(stmt: Stmt) -> int:
 
 def work(body: Body) -> Expr:
     """The cost of running the body, as an expression that can be evaluated before it."""
-    return untuned(_work(body, walk.defined(body), {}, _SCALAR_PENALTY))
-
-
-def untuned(expr: Expr) -> Expr:
-    return walk.rewrite(expr, lambda x: x.usual if isinstance(x, Knob) else x)
+    return _work(body, walk.defined(body), {}, _SCALAR_PENALTY)
 
 
 def is_predictable(body: Body) -> bool:

@@ -42,6 +42,8 @@ def explain(scheduled: Scheduled) -> Explanation:
 
 def _loops(body: Body, *, in_lanes: bool) -> Iterator[tuple[For | Loop, bool]]:
     for stmt in body:
+        if isinstance(stmt, For) and stmt.schedule.fallback:
+            continue
         if isinstance(stmt, For | Loop):
             yield stmt, in_lanes
         vector = isinstance(stmt, For) and stmt.schedule.vector

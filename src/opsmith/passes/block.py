@@ -31,7 +31,7 @@ from opsmith.ir.expressions import (
 )
 from opsmith.ir.statements import THREADS, Body, For, Function, If, Knob, Let, Reduce, Stmt, Store
 from opsmith.passes.jam import zipped
-from opsmith.passes.strips import INDEPENDENT, PLANNED, Extent, Stage, Strip, redirected, scratch
+from opsmith.passes.strips import INDEPENDENT, PLANNED, Extent, Stage, Strip, fallback, redirected, scratch
 
 _ROWS = Knob("rows in a tile of a contraction", choices=(240, 48, 96, 480))
 _COLUMNS = Knob("columns in a tile of a contraction", choices=(256, 64, 128, 512))
@@ -51,7 +51,7 @@ def block(function: Function, call: Call) -> Body:
 
     def blocked(stmt: Stmt) -> Stmt:
         if isinstance(stmt, For) and (found := as_contraction(stmt, layouts)):
-            return If(_is_large(found), walk.clone(_Blocked(found, layouts).loops()), (stmt,))
+            return If(_is_large(found), walk.clone(_Blocked(found, layouts).loops()), fallback(stmt))
         return walk.map_bodies(stmt, visit)
 
     return visit(function.body)
@@ -101,7 +101,8 @@ class _Blocked:
             *self._over_tile((*nest.before, *merging, *nest.after)),
         )
         inner = columns.outer(tile, INDEPENDENT).noting("tiled")
-        return nested(nest.outer, (rows.outer((inner,), INDEPENDENT).noting("tiled"),))
+        tiles = nested(nest.outer, (rows.outer((inner,), INDEPENDENT).noting("tiled"),))
+        return (*rows.sizing, *columns.sizing, *self._terms.sizing, *tiles)
 
     def _place(self, row: Expr) -> tuple[Expr, Expr]:
         return row - self._rows.low, self._nest.columns.var - self._columns.low

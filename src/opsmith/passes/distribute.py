@@ -13,24 +13,25 @@ from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.linear import is_invariant
 from opsmith.analysis.tiling import as_contraction
 from opsmith.ir import walk
-from opsmith.ir.statements import Allocate, Body, Check, For, Function, Knob, Stmt
+from opsmith.ir.expressions import Const
+from opsmith.ir.statements import Allocate, Body, Check, For, Function, Stmt
 from opsmith.passes.simplify.dead import remove_dead_code
 from opsmith.passes.strips import BRIEF, INDEPENDENT, Expansion, Strip
 
-_ROWS = Knob("rows in a strip of a split loop", choices=(96, 24, 48, 192))
+_ROWS = Const(96)
 
 
 def distribute(function: Function, call: Call) -> Body:
     layouts = Layouts(function)
 
     def visit(body: Body) -> Body:
-        return tuple(map(distributed, body))
+        return tuple(new for stmt in body for new in distributed(stmt))
 
-    def distributed(stmt: Stmt) -> Stmt:
+    def distributed(stmt: Stmt) -> Body:
         if isinstance(stmt, For) and as_contraction(stmt, layouts):
-            return stmt
+            return (stmt,)
         split = _split(stmt, layouts) if isinstance(stmt, For) and _is_divisible(stmt) else None
-        return split or walk.map_bodies(stmt, visit)
+        return split or (walk.map_bodies(stmt, visit),)
 
     return remove_dead_code(visit(function.body))
 
@@ -42,7 +43,7 @@ def _is_divisible(loop: For) -> bool:
     return loop.independent and plain and all(is_invariant(x, local) for x in shapes)
 
 
-def _split(loop: For, layouts: Layouts) -> For | None:
+def _split(loop: For, layouts: Layouts) -> Body | None:
     def contracts(stmt: Stmt) -> bool:
         if not isinstance(stmt, For) or not is_invariant(stmt.trips, walk.defined([loop])):
             return False
@@ -60,4 +61,4 @@ def _split(loop: For, layouts: Layouts) -> For | None:
         body = expansion.part(loop.body[start:stop], loop.body[stop:])
         parts += walk.clone((strip.inner(body, INDEPENDENT if marks[start] else BRIEF),))
     body = (*strip.bounds, *expansion.allocations(), *parts)
-    return strip.outer(body, INDEPENDENT).noting("split into separate loops, a strip at a time")
+    return *strip.sizing, strip.outer(body, INDEPENDENT).noting("split, a strip at a time")

@@ -15,7 +15,7 @@ from opsmith.analysis.linear import constant, is_invariant, tidied
 from opsmith.analysis.ranges import Ranges
 from opsmith.ir import walk
 from opsmith.ir.expressions import ZERO, Const, Expr, Load, Op, Tensor, Var, maximum, minimum, op
-from opsmith.ir.statements import Allocate, Body, Check, For, Function, Knob, Let, Schedule, Stmt
+from opsmith.ir.statements import Allocate, Body, Check, For, Function, Knob, Let, Reduce, Schedule, Stmt
 from opsmith.passes.strips import INDEPENDENT, Strip
 
 _ROWS = Knob("rows in a tile of fused loops", choices=(32, 16, 64, 128))
@@ -42,9 +42,10 @@ def fuse(function: Function, call: Call) -> Body:
         earlier = [*done[:place], *done[place + 1 :]]
         if not _may_interleave(first, second):
             return False
+        new: Body | None
         if _in_step(first, second):
             body = (*first.body, *walk.substitute_all(second.body, {second.var: first.var}))
-            new = replace(first, body=body, spans=first.spans + second.spans).noting("fused")
+            new = (replace(first, body=body, spans=first.spans + second.spans).noting("fused"),)
         elif source := _passed_on(first, second, earlier, rest, returned):
             earlier.remove(source)
             new = _overlapped(first, second, source, ranges)
@@ -52,7 +53,7 @@ def fuse(function: Function, call: Call) -> Body:
             return False
         if new is None or dependences.obstacle(first) or dependences.obstacle(second):
             return False
-        done[:] = [*earlier, new]
+        done[:] = [*earlier, *new]
         return True
 
     return visit(function.body)
@@ -112,7 +113,7 @@ def _passed_on(
     return next((s for s in earlier if isinstance(s, Allocate) and s.tensor in made), None)
 
 
-def _overlapped(first: For, second: For, source: Allocate, ranges: Ranges) -> For | None:
+def _overlapped(first: For, second: For, source: Allocate, ranges: Ranges) -> Body | None:
     tensor, axis = source.tensor, own_axis(first, source.tensor)
     if axis is None or not walk.contains(second.body, For):
         return None
@@ -126,7 +127,8 @@ def _overlapped(first: For, second: For, source: Allocate, ranges: Ranges) -> Fo
     below, above = offsets[0] or (ZERO, ZERO)
     for low, high in filter(None, offsets):
         below, above = minimum(below, low), maximum(above, high)
-    strip = Strip.even(second, maximum((above - below) * 8, _ROWS))
+    sums = walk.contains([first, second], Reduce)  # How those are scheduled depends on the tile.
+    strip = Strip.even(second, maximum((above - below) * 8, _ROWS.usual if sums else _ROWS))
     # A clamped subscript may stick at either end of the axis.
     last = maximum(source.shape[axis] - 1, 0)
     base, top = (minimum(maximum(x, 0), last) for x in (strip.low + below, strip.high - 1 + above))
@@ -146,7 +148,7 @@ def _overlapped(first: For, second: For, source: Allocate, ranges: Ranges) -> Fo
     loops = walk.rewrite_all((making, strip.inner(second.body, brief)), moved)
     body = (*strip.bounds, Let(start, base), Allocate(copy, shape, source.span), *loops)
     tiles = replace(strip.outer(body, INDEPENDENT), spans=first.spans + second.spans)
-    return tiles.noting("fused, a tile at a time")
+    return *strip.sizing, tiles.noting("fused, a tile at a time")
 
 
 def _is_clamped(row: Expr) -> bool:

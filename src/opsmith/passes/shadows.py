@@ -36,7 +36,7 @@ from opsmith.ir.expressions import (
 )
 from opsmith.ir.statements import GRAIN, Body, For, Function, If, Let, Reduce, Schedule, Stmt, Store
 from opsmith.passes.cells import in_range
-from opsmith.passes.strips import INDEPENDENT, PLANNED, scratch
+from opsmith.passes.strips import INDEPENDENT, PLANNED, fallback, scratch
 
 _MAX_BYTES = 1 << 20
 _MAX_BLOCKS = 32
@@ -84,7 +84,7 @@ def _with_shadows(loop: For, shadows: list[_Shadow], *, divisible: bool) -> Body
         each.noting("accumulated in partial copies"),
         *(shadow.merging(blocks) for shadow in shadows),
     )
-    return Let(blocks, count), If(wanted, walk.clone(body), (loop,))
+    return Let(blocks, count), If(wanted, walk.clone(body), fallback(loop))
 
 
 class _Shadow:

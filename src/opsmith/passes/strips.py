@@ -10,7 +10,7 @@ from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.linear import is_invariant
 from opsmith.analysis.nests import nested
 from opsmith.ir import walk
-from opsmith.ir.expressions import ZERO, Expr, Load, Tensor, Var, ceil_div, maximum, minimum
+from opsmith.ir.expressions import ZERO, Const, Expr, Load, Tensor, Var, ceil_div, maximum, minimum
 from opsmith.ir.source import Span
 from opsmith.ir.statements import Allocate, Body, For, Let, Schedule, Stmt, Store
 
@@ -23,8 +23,11 @@ class Strip:
     """A loop cut into runs of `size` iterations."""
 
     def __init__(self, loop: For, size: Expr) -> None:
-        self.loop, self.size = loop, size
+        name = Var("size")
+        self.loop, self.size = loop, size if isinstance(size, Const | Var) else name
         self._number, self.low, self.high = Var("tile"), Var("low"), Var("high")
+        self.sizing: Body = () if self.size is size else (Let(name, size),)
+        """What must come before the loop over the runs."""
 
     @classmethod
     def even(cls, loop: For, most: Expr, unit: int = 1) -> Strip:
@@ -40,10 +43,23 @@ class Strip:
     def outer(self, body: Body, schedule: Schedule) -> For:
         """The loop over the runs. Its body begins with `bounds`, or has them further in."""
         count = ceil_div(self.loop.trips, self.size)
+        known = self.loop.schedule
+        schedule = schedule._replace(notes=known.notes, fallback=known.fallback)
         return For(self._number, ZERO, count, body, self.loop.spans, schedule)
 
     def inner(self, body: Body = (), schedule: Schedule = BRIEF) -> For:
         return replace(self.loop, start=self.low, stop=self.high, body=body, schedule=schedule)
+
+
+def fallback(*body: Stmt) -> Body:
+    """The plain version of some loops, which runs where a cleverer one would not pay."""
+
+    def rule(stmt: Stmt) -> Body:
+        if isinstance(stmt, For):
+            return (replace(stmt, schedule=stmt.schedule._replace(fallback=True)),)
+        return (stmt,)
+
+    return walk.transform(body, rule)
 
 
 def scratch(tensor: Tensor, shape: Sequence[Expr], span: Span) -> Allocate:
@@ -72,10 +88,13 @@ class Expansion:
         own = [s for s in body if s not in self._repeated and not isinstance(s, Allocate)]
         defined, changed = walk.defined(own), walk.defined(own) | walk.assigned(own)
         used, wanted = _mentioned(own), _mentioned(list(later))
-        loads = [Let(x, self._home(x)) for x in self._kept if x in used and x not in defined]
+        loaded = [var for var in self._kept if var in used and var not in defined]
+        names = {x: x if x in changed else replace(x, mutable=False) for x in loaded}
+        loads = [Let(names[var], self._home(var)) for var in loaded]
         saved = [(self._home(x), x) for x in self._kept if x in changed and x in wanted]
         stores = [Store(cell.tensor, cell.indices, var) for cell, var in saved]
-        return (*self._repeated, *loads, *walk.rewrite_all(own, self._expanded), *stores)
+        moved = walk.substitute_all(walk.rewrite_all(own, self._expanded), names)
+        return (*self._repeated, *loads, *moved, *stores)
 
     def allocations(self) -> Body:
         """Ask for these once all the parts are made."""
@@ -90,8 +109,9 @@ class Expansion:
         return Load(self._homes.setdefault(var, Tensor(var.name, var.dtype)), (self._place,))
 
     def _expanded(self, expr: Expr) -> Expr:
-        is_private = isinstance(expr, Load) and expr.tensor in self._tensors
-        return Load(expr.tensor, (self._place, *expr.indices)) if is_private else expr  # type: ignore[attr-defined]
+        if isinstance(expr, Load) and expr.tensor in self._tensors:
+            return Load(expr.tensor, (self._place, *expr.indices))
+        return expr
 
 
 def _mentioned(body: Sequence[Stmt]) -> set[Var]:

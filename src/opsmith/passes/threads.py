@@ -6,12 +6,13 @@ order, so the number of threads never changes a result.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from opsmith.analysis.call import Call
 from opsmith.analysis.nests import nest_from, nested
 from opsmith.analysis.reductions import identity, settled
-from opsmith.analysis.work import PER_GRAIN, untuned, work
+from opsmith.analysis.work import PER_GRAIN, work
 from opsmith.ir import walk
 from opsmith.ir.expressions import (
     ZERO,
@@ -42,6 +43,7 @@ from opsmith.ir.statements import (
     Store,
     Suffice,
 )
+from opsmith.passes.knobs import untuned
 
 _MAX_CHUNKS = 256
 _FEW = 16
@@ -52,22 +54,22 @@ _LEAST_CONSTANT_WORK = 1 << 12
 
 
 def thread(function: Function, call: Call) -> Body:
-    return _visit(function.body)
+    return _visit(function.body, untuned(function.body))
 
 
-def _visit(body: Body) -> Body:
-    return tuple(new for stmt in body for new in _threaded(stmt))
+def _visit(body: Body, usual: Callable[[Expr], Expr]) -> Body:
+    return tuple(new for stmt in body for new in _threaded(stmt, usual))
 
 
-def _threaded(stmt: Stmt) -> Body:
+def _threaded(stmt: Stmt, usual: Callable[[Expr], Expr]) -> Body:
     if isinstance(stmt, For) and stmt.schedule.brief:
         return (stmt,)
     if not isinstance(stmt, For) or not stmt.independent:
-        return (walk.map_bodies(stmt, _visit),)
+        return (walk.map_bodies(stmt, lambda body: _visit(body, usual)),)
     nest = nest_from(stmt, independent=True)
     vectors = [position for position, loop in enumerate(nest) if loop.schedule.vector]
     nest = nest[: vectors[0] + 1] if vectors else nest
-    total = work((stmt,))
+    total = usual(work((stmt,)))
     if isinstance(total, Const) and total.value < _LEAST_CONSTANT_WORK:
         return (stmt,)
     wanted = Var("wanted")
@@ -75,10 +77,10 @@ def _threaded(stmt: Stmt) -> Body:
     sums = walk.assigned([stmt]) - walk.defined([stmt])
     chunks = wanted if sums else wanted * _FINENESS // _FINENESS.usual
     outer = _in_chunks(nest, minimum(maximum(chunks, 1), _MAX_CHUNKS))
-    inner = nest[-1].body if vectors else _visit(nest[-1].body)
+    inner = nest[-1].body if vectors else _visit(nest[-1].body, usual)
     if not walk.contains(inner, Parallel):
         return (choice, *outer)
-    iterations = untuned(product(loop.trips for loop in nest))
+    iterations = usual(product(loop.trips for loop in nest))
     few = (iterations < _FEW) & (wanted > 4 * _FEW)
     return choice, If(few, walk.clone(nested(nest, inner)), outer)
 

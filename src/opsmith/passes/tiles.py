@@ -32,7 +32,7 @@ from opsmith.ir.expressions import (
 from opsmith.ir.statements import GRAIN, Allocate, Body, For, Function, If, Let, Reduce, Stmt, Store
 from opsmith.passes.groups import ROWS, SHORT_ROW, narrowed, reducing_lanes, rows_in_lanes
 from opsmith.passes.simplify.dead import remove_dead_code
-from opsmith.passes.strips import INDEPENDENT, PLANNED, Expansion, Strip, scratch
+from opsmith.passes.strips import INDEPENDENT, PLANNED, Expansion, Strip, fallback, scratch
 
 _TILE_BYTES = 16 << 10
 _MAX_BLOCKS = 32
@@ -51,7 +51,7 @@ def tile(function: Function, call: Call) -> Body:
             nests = {n: x for n, stmt in enumerate(loop.body) if (x := _descent(loop, stmt, layouts))}
             if nests and not walk.contains(loop.body, Allocate):
                 wanted = some(_is_large(loop, nest) for nest in nests.values())
-                return If(wanted, walk.clone((_Columns(loop, nests).tiled(),)), (loop,))
+                return If(wanted, walk.clone(_Columns(loop, nests).tiled()), fallback(loop))
         is_lanes = isinstance(loop, For) and loop.schedule.vector
         return loop if is_lanes else walk.map_bodies(loop, visit)
 
@@ -104,7 +104,7 @@ class _Columns:
         self._strip = Strip.even(loop, most, 64)
         self._expansion = Expansion(self._strip)
 
-    def tiled(self) -> For:
+    def tiled(self) -> Body:
         body, parts, plain = self._loop.body, list[Stmt](), list[Stmt]()
         for position, stmt in enumerate(body):
             if (nest := self._nests.get(position)) is None:
@@ -118,7 +118,7 @@ class _Columns:
                 parts, plain = [*parts, *self._in_order(nest, body[position:])], []
         parts += self._lanes(self._expansion.part(plain, ()))
         tile = (*self._strip.bounds, *self._expansion.allocations(), *parts)
-        return self._strip.outer(tile, INDEPENDENT).noting("tiled")
+        return *self._strip.sizing, self._strip.outer(tile, INDEPENDENT).noting("tiled")
 
     def _lanes(self, body: Body) -> Body:
         return walk.clone((self._strip.inner(body, self._loop.schedule._replace(brief=True)),))

@@ -10,6 +10,7 @@ from opsmith.analysis.work import own_cost
 from opsmith.ir import walk
 from opsmith.ir.expressions import Load
 from opsmith.ir.statements import Allocate, Body, For, Function, If, Loop, Stmt
+from opsmith.passes.strips import fallback
 
 _LANES = 8
 """What a scalar operation costs, and a gathered or scattered lane, beside a lane of a vector."""
@@ -39,7 +40,7 @@ def vectorise(function: Function, call: Call) -> Body:
             return inside, cost
         lanes = stmt.noting("vectorised", vector=True)
         if any(isinstance(x, For) and crosswise(stmt, x, layouts) for x in stmt.body):
-            return If(stmt.trips >= _FEWEST_ROWS, (lanes,), walk.clone((inside,))), own
+            return If(stmt.trips >= _FEWEST_ROWS, (lanes,), walk.clone(fallback(inside))), own
         return lanes, own
 
     return tuple(best(stmt)[0] for stmt in function.body)
