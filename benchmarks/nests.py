@@ -92,7 +92,9 @@ def heat(a):
     for _ in range(4):
         for i in outer(1, n - 1):
             for j in range(1, m - 1):
-                then[i, j] = QUARTER * (now[i - 1, j] + now[i + 1, j] + now[i, j - 1] + now[i, j + 1])
+                then[i, j] = QUARTER * (
+                    now[i - 1, j] + now[i + 1, j] + now[i, j - 1] + now[i, j + 1]
+                )
         for i in outer(1, n - 1):
             for j in range(1, m - 1):
                 now[i, j] = QUARTER * (

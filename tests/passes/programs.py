@@ -155,7 +155,8 @@ class Writer:
         start = f"{t} = {self.choose('0', '0.0', f'whole({self.value(0)})')}"
         self.numbers.append(t)
         stop = extent if free else "min(m, 3)"
-        return f"{start}\nfor {i} in range({stop}):\n    {step.replace(chr(10), chr(10) + '    ')}\n{self.cell('p', 'q', 'c')} = whole({t} % 37)"
+        loop = f"for {i} in range({stop}):\n{textwrap.indent(step, '    ')}"
+        return f"{start}\n{loop}\n{self.cell('p', 'q', 'c')} = whole({t} % 37)"
 
     def block(self, depth):
         known = len(self.numbers)
@@ -164,6 +165,9 @@ class Writer:
         return textwrap.indent("\n".join(lines), "    ")
 
     def program(self):
+        return self.wrapped(self.block(4))
+
+    def wrapped(self, body):
         def dtype(choices):
             return repr(np.dtype(self.choose(*choices)).name)
 
@@ -175,7 +179,7 @@ def program(a, b, u, v, k, o, x):
     p = output_tensor((n,), {dtype(FULL)})
     q = output_tensor((m,), {dtype(FULL)})
     s, z = 0, 0.0
-{self.block(4)}
+{body}
     return c, w, p, q, s, z
 """
 
@@ -210,7 +214,7 @@ def strided(random, values):
 def arguments(random):
     """Calling this twice with equal generators gives equal arguments in equal layouts."""
     n, m = random.choice(
-        [(3, 70), (37, 3), (19, 21), (1, 133), (70, 5), (5, 4), (2, 35), (40, 1), (33, 9)]
+        [(3, 70), (37, 3), (19, 21), (1, 133), (70, 5), (5, 4), (2, 35), (40, 1), (33, 18)]
     )
     numbers = np.random.default_rng(random.randrange(1 << 30))
 

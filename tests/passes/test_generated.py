@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from passes import programs
+from passes import nests, programs
 
 import opsmith
 from opsmith.backends.llvm.target import host
 from opsmith.jit import compiler
-from opsmith.passes import pipeline, shadows, specialise, tiles
+from opsmith.passes import block, owners, pipeline, shadows, specialise, tiles
 from opsmith.runtime import threads
 
 TARGETS = ["host", "host", "x86-64", "avx2"] if host().has("avx2") else ["host"]
@@ -25,6 +25,9 @@ def lower_thresholds(patch):
     patch.setattr(specialise, "_WORTH_SPECIALISING", 32)
     patch.setattr(tiles, "_FEW_CELLS", 0)
     patch.setattr(tiles, "_TILE_BYTES", 0)
+    patch.setattr(block, "_LEAST_WORK", 0)
+    patch.setattr(block, "_TERMS", 16)
+    patch.setattr(owners, "_SHORTEST_ROW", 1)
     patch.setattr(shadows, "_WORK_PER_CELL", 1)
     patch.setattr(compiler, "optimise", functools.partial(pipeline.optimise, checked=True))
 
@@ -37,8 +40,8 @@ def outcome(run, seed):
         return []
 
 
-def compare(random):
-    source = programs.Writer(random).program()
+def compare(writer, random):
+    source = writer(random).program()
     kernel = opsmith.Kernel(programs.define(source), target=random.choice(TARGETS))
     seed = random.randrange(1 << 30)
     try:
@@ -53,7 +56,8 @@ def compare(random):
         raise
 
 
-@pytest.mark.parametrize("batch", range(4))
+@pytest.mark.parametrize("writer", [programs.Writer, nests.NestWriter])
+@pytest.mark.parametrize("batch", range(2))
 @settings(
     max_examples=30,
     derandomize=True,
@@ -62,6 +66,6 @@ def compare(random):
     suppress_health_check=list(HealthCheck),
 )
 @given(seed=st.integers(0, 1 << 32))
-def test_compiled_matches_interpreted(batch, thread_settings, monkeypatch, seed):
+def test_compiled_matches_interpreted(writer, batch, thread_settings, monkeypatch, seed):
     lower_thresholds(monkeypatch)
-    compare(Random(seed * 4 + batch))
+    compare(writer, Random(seed * 2 + batch))

@@ -49,7 +49,9 @@ class Dependences:
         self._ranges = Ranges(body, call)
         self._call = call
 
-    def obstacle(self, loop: For, facts: tuple[Expr, ...] = (), *, ignoring: Set[Tensor] = frozenset()) -> str | None:
+    def obstacle(
+        self, loop: For, facts: tuple[Expr, ...] = (), *, ignoring: Set[Tensor] = frozenset()
+    ) -> str | None:
         """Why the iterations must run in order, if they must. `facts` hold around the loop."""
         if walk.escapes(loop.body):
             return "it may end early"
@@ -102,7 +104,9 @@ class Dependences:
                     return f"one iteration may write a cell of {tensor.name} that another {verb}"
         return None
 
-    def _may_meet(self, first: Access, second: Access, order: Sequence[tuple[str, Var]], local: Set[Var]) -> bool:
+    def _may_meet(
+        self, first: Access, second: Access, order: Sequence[tuple[str, Var]], local: Set[Var]
+    ) -> bool:
         """`order` has the relations between the counters of the two accesses."""
         question = Question(self._ranges, self._call)
         about = (*(var for _, var in order), *first.cell.indices, *second.cell.indices)

@@ -34,7 +34,11 @@ class Layouts:
     def with_rows(self, body: Body) -> Layouts:
         """As they would be if what a body allocates had one more axis in front."""
         other = copy.copy(self)
-        other.shapes, other.strides, other.orders = {**self.shapes}, {**self.strides}, {**self.orders}
+        other.shapes, other.strides, other.orders = (
+            {**self.shapes},
+            {**self.strides},
+            {**self.orders},
+        )
         for stmt in body:
             if isinstance(stmt, Allocate):
                 other._add(replace(stmt, shape=(ONE, *stmt.shape), order=()))

@@ -17,7 +17,7 @@ def nest_from(loop: For, *, independent: bool = False) -> list[For]:
     nest = [loop]
     while len(body := nest[-1].body) == 1 and isinstance(inner := body[0], For):
         counters = {each.var for each in nest}
-        rectangular = is_invariant(inner.start, counters) and is_invariant(inner.stop, counters)
+        rectangular = all(is_invariant(x, counters) for x in walk.own_exprs(inner))
         if not rectangular or (independent and not (loop.independent and inner.independent)):
             break
         nest.append(inner)
@@ -48,7 +48,7 @@ def perfected(loop: For) -> For:
     stored = walk.stored([inner])
     steady = not any(cell.tensor.may_alias(t) for cell in walk.loads(*values) for t in stored)
     steady &= not walk.variables(*values) & walk.assigned([inner])
-    if not steady or walk.defined(lets) & walk.variables(inner.start, inner.stop):
+    if not steady or walk.defined(lets) & walk.variables(*walk.own_exprs(inner)):
         return loop
     return replace(loop, body=(perfected(replace(inner, body=(*lets, *inner.body))),))
 

@@ -99,7 +99,7 @@ def _apply(name: str, operands: list[Interval]) -> Interval | None:
             return 0, max(-low, high)
         case "wrap":
             return min(low, low + other_low), max(high, other_high - 1)
-        case "floordiv" if other_low > 0:
+        case "floordiv" | "quotient" if other_low > 0 and (name == "floordiv" or low >= 0):
             return corners(operator.floordiv)
         case "floordiv" if other_low == 0:
             return min(low, 0), max(high, 0)

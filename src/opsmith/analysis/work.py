@@ -16,7 +16,7 @@ LONG = 1 << 23
 _SCALAR_PENALTY = 8
 _UNKNOWN_TRIPS = 32
 _MAX_NODES = 64
-_DIVISIONS = "div", "sqrt", "floordiv", "mod"
+_DIVISIONS = "div", "sqrt", "floordiv", "quotient", "mod"
 
 
 def cost(expr: Expr) -> int:
@@ -33,12 +33,12 @@ def cost(expr: Expr) -> int:
 def own_cost(stmt: Stmt) -> int:
     if isinstance(stmt, Store):
         return stmt.value.dtype.size + cost(stmt.value)
-    return 1 + sum(map(cost, walk.own_exprs(stmt)))
+    return 1 if isinstance(stmt, For) else 1 + sum(map(cost, walk.own_exprs(stmt)))
 
 
-def work(body: Body) -> Expr:
+def work(body: Body, *, in_vectors: bool = False) -> Expr:
     """The cost of running the body, as an expression that can be evaluated before it."""
-    return _work(body, walk.defined(body), {}, _SCALAR_PENALTY)
+    return _work(body, walk.defined(body), {}, 1 if in_vectors else _SCALAR_PENALTY)
 
 
 def is_predictable(body: Body) -> bool:
@@ -52,6 +52,11 @@ def is_predictable(body: Body) -> bool:
     return True
 
 
+def _given(loop: For, typical: Mapping[Var, Expr], local: Set[Var]) -> Expr | None:
+    cost = loop.cost and walk.substitute(loop.cost, typical)
+    return cost if cost and is_invariant(cost, local) else None
+
+
 def _work(body: Body, local: Set[Var], outer: Mapping[Var, Expr], penalty: int) -> Expr:
     typical, fixed, total = dict(outer), 0, ZERO
     for stmt in body:
@@ -60,6 +65,8 @@ def _work(body: Body, local: Set[Var], outer: Mapping[Var, Expr], penalty: int) 
             value = walk.substitute(stmt.value, typical)
             if is_invariant(value, local) and sum(1 for _ in walk.nodes(value)) < _MAX_NODES:
                 typical[stmt.var] = value
+        elif isinstance(stmt, For) and (given := _given(stmt, typical, local)):
+            total += given
         elif isinstance(stmt, For):
             start, length = (
                 walk.substitute(x, typical) for x in (stmt.start, stmt.stop - stmt.start)

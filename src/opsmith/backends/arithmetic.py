@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 
 from opsmith.backends.llvm.values import Value, intrinsic, maximum, minimum, select, unify
-from opsmith.ir.dtypes import DType, integer
+from opsmith.ir.dtypes import U64, DType, integer
 
 
 def operate(name: str, operands: Sequence[Value]) -> Value:
@@ -107,6 +107,7 @@ _INTEGER: dict[str, Callable[..., Value]] = {
     "within": lambda index, extent: (index >= -extent) & (index < extent),
     "wrap": lambda index, extent: select(index < 0, index + extent, index),
     "floordiv": _floor_divide,
+    "quotient": lambda x, y: (x.view(U64) / maximum(y, 1).view(U64)).view(x.dtype),
     "mod": _modulo,
     "pow": _integer_power,
     "shl": _shift_left,

@@ -84,6 +84,7 @@ _INTEGER: dict[str, Callable[..., int]] = {
     "not": lambda x, dtype: not x if dtype is BOOL else ~x,
     "bit_count": lambda x, dtype: (x % (1 << dtype.bits)).bit_count(),
     "floordiv": lambda x, y, dtype: x // y if y else x,
+    "quotient": lambda x, y, dtype: x % (1 << dtype.bits) // max(y, 1),
     "mod": lambda x, y, dtype: x % y if y else 0,
     "pow": lambda x, y, dtype: pow(x, max(y, 0), 1 << dtype.bits),
     "shl": lambda x, y, dtype: x << y if 0 <= y < dtype.bits else 0,

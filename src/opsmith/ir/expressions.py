@@ -204,7 +204,12 @@ def product(factors: Iterable[Expr]) -> Expr:
 
 def ceil_div(x: Expr, y: Expr | int) -> Expr:
     """For compiler-made counts, where y is positive and nothing overflows."""
-    return (x + y - 1) // y
+    return quotient(x + y - 1, y)
+
+
+def quotient(x: Expr, y: Expr | int) -> Expr:
+    """`x // y` where neither is negative, which takes far less code."""
+    return x // y if isinstance(y, Const | int) else op("quotient", x, y)
 
 
 def _simpler(name: str, args: tuple[Expr, ...]) -> Expr | None:

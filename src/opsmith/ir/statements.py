@@ -125,6 +125,8 @@ class For(Stmt):
     spans: tuple[Span, ...]
     """The source loops that this one stands for."""
     schedule: Schedule = Schedule()  # noqa: RUF009 (immutable)
+    cost: Expr | None = None
+    """For a loop over tiles, the work of all of it, as the loops that it replaced showed it."""
 
     @property
     def trips(self) -> Expr:

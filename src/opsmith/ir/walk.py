@@ -126,7 +126,8 @@ def map_exprs(stmt: S, change: Callable[[Expr], Expr]) -> S:
         case If():
             return replace(stmt, condition=change(stmt.condition))
         case For():
-            return replace(stmt, start=change(stmt.start), stop=change(stmt.stop))
+            cost = stmt.cost and change(stmt.cost)
+            return replace(stmt, start=change(stmt.start), stop=change(stmt.stop), cost=cost)
         case Parallel():
             cost = stmt.deferrable and change(stmt.deferrable)
             return replace(stmt, count=change(stmt.count), deferrable=cost)
@@ -150,7 +151,7 @@ def own_exprs(stmt: Stmt) -> tuple[Expr, ...]:
         case If():
             return (stmt.condition,)
         case For():
-            return stmt.start, stmt.stop
+            return (stmt.start, stmt.stop, stmt.cost) if stmt.cost else (stmt.start, stmt.stop)
         case Parallel():
             return (stmt.count, stmt.deferrable) if stmt.deferrable else (stmt.count,)
         case Return():

@@ -14,6 +14,7 @@ from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.nests import nested
 from opsmith.analysis.reductions import identity
 from opsmith.analysis.tiling import Contraction, as_contraction, copyable
+from opsmith.analysis.work import own_cost
 from opsmith.ir import walk
 from opsmith.ir.dtypes import F32, F64, DType
 from opsmith.ir.expressions import (
@@ -31,7 +32,16 @@ from opsmith.ir.expressions import (
 )
 from opsmith.ir.statements import THREADS, Body, For, Function, If, Knob, Let, Reduce, Stmt, Store
 from opsmith.passes.jam import zipped
-from opsmith.passes.strips import INDEPENDENT, PLANNED, Extent, Stage, Strip, fallback, redirected, scratch
+from opsmith.passes.strips import (
+    INDEPENDENT,
+    PLANNED,
+    Extent,
+    Stage,
+    Strip,
+    fallback,
+    redirected,
+    scratch,
+)
 
 _ROWS = Knob("rows in a tile of a contraction", choices=(240, 48, 96, 480))
 _COLUMNS = Knob("columns in a tile of a contraction", choices=(256, 64, 128, 512))
@@ -51,7 +61,9 @@ def block(function: Function, call: Call) -> Body:
 
     def blocked(stmt: Stmt) -> Stmt:
         if isinstance(stmt, For) and (found := as_contraction(stmt, layouts)):
-            return If(_is_large(found), walk.clone(_Blocked(found, layouts).loops()), fallback(stmt))
+            return If(
+                _is_large(found), walk.clone(_Blocked(found, layouts).loops()), fallback(stmt)
+            )
         return walk.map_bodies(stmt, visit)
 
     return visit(function.body)
@@ -101,8 +113,11 @@ class _Blocked:
             *self._over_tile((*nest.before, *merging, *nest.after)),
         )
         inner = columns.outer(tile, INDEPENDENT).noting("tiled")
-        tiles = nested(nest.outer, (rows.outer((inner,), INDEPENDENT).noting("tiled"),))
-        return (*rows.sizing, *columns.sizing, *self._terms.sizing, *tiles)
+        # Loads, being shared, cost little beside the arithmetic.
+        each = sum(map(own_cost, walk.statements(nest.term))) // 8 + 1
+        cost = product(x.trips for x in (nest.rows, nest.columns, *nest.summed)) * each
+        *sizing, tiles = rows.tiles((inner,), "tiled", cost)
+        return (*sizing, *columns.sizing, *self._terms.sizing, *nested(nest.outer, (tiles,)))
 
     def _place(self, row: Expr) -> tuple[Expr, Expr]:
         return row - self._rows.low, self._nest.columns.var - self._columns.low
@@ -112,8 +127,14 @@ class _Blocked:
 
     def _accumulating(self) -> Body:
         nest, terms, panel = self._nest, self._terms, self._panel
-        summed = [Extent(self._summed[0], terms.size), *(Extent(x, x.trips) for x in nest.summed[1:])]
-        rows, columns = Extent(self._rows.inner(), self._rows.size), Extent(panel.inner(), panel.size)
+        summed = [
+            Extent(self._summed[0], terms.size),
+            *(Extent(x, x.trips) for x in nest.summed[1:]),
+        ]
+        rows, columns = (
+            Extent(self._rows.inner(), self._rows.size),
+            Extent(panel.inner(), panel.size),
+        )
         left, right = dict[Load, Stage](), dict[Load, Stage]()
         for cell in copyable(nest.term, walk.defined(nest.term)):
             used = walk.variables(cell)

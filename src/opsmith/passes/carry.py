@@ -35,7 +35,9 @@ def _previous(loop: For, position: int, store: Store) -> Load | None:
         return None
     earlier = (walk.substitute(index, {loop.var: loop.var - 1}) for index in store.indices)
     pairs = zip(earlier, found[0].indices, strict=True)
-    return found[0] if all(constant(x - y) == 0 and is_invariant(y, local) for x, y in pairs) else None
+    return (
+        found[0] if all(constant(x - y) == 0 and is_invariant(y, local) for x, y in pairs) else None
+    )
 
 
 def _carried(loop: For, position: int, store: Store, cell: Load) -> Body:

@@ -24,7 +24,7 @@ def collapse(function: Function, call: Call) -> Body:
         return tuple(new for stmt in body for new in collapsed(stmt))
 
     def collapsed(stmt: Stmt) -> Body:
-        if not isinstance(stmt, For):
+        if not isinstance(stmt, For) or stmt.schedule.brief:
             return (walk.map_bodies(stmt, visit),)
         nest = nest_from(stmt, independent=True)
         body = nest[-1].body

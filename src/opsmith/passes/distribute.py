@@ -61,4 +61,4 @@ def _split(loop: For, layouts: Layouts) -> Body | None:
         body = expansion.part(loop.body[start:stop], loop.body[stop:])
         parts += walk.clone((strip.inner(body, INDEPENDENT if marks[start] else BRIEF),))
     body = (*strip.bounds, *expansion.allocations(), *parts)
-    return *strip.sizing, strip.outer(body, INDEPENDENT).noting("split, a strip at a time")
+    return strip.tiles(body, "split, a strip at a time")

@@ -13,10 +13,22 @@ from opsmith.analysis.call import Call
 from opsmith.analysis.dependence import Dependences
 from opsmith.analysis.linear import constant, is_invariant, tidied
 from opsmith.analysis.ranges import Ranges
+from opsmith.analysis.work import work
 from opsmith.ir import walk
 from opsmith.ir.expressions import ZERO, Const, Expr, Load, Op, Tensor, Var, maximum, minimum, op
-from opsmith.ir.statements import Allocate, Body, Check, For, Function, Knob, Let, Reduce, Schedule, Stmt
-from opsmith.passes.strips import INDEPENDENT, Strip
+from opsmith.ir.statements import (
+    Allocate,
+    Body,
+    Check,
+    For,
+    Function,
+    Knob,
+    Let,
+    Reduce,
+    Schedule,
+    Stmt,
+)
+from opsmith.passes.strips import Strip
 
 _ROWS = Knob("rows in a tile of fused loops", choices=(32, 16, 64, 128))
 _MAX_STATEMENTS = 100
@@ -108,7 +120,9 @@ def _passed_on(
     changes = any(walk.assigned([loop]) - walk.defined([loop]) for loop in (first, second))
     if len(made) != 1 or changes or _shared(first, second) != made:
         return None
-    if made & (returned | walk.stored([second]) | {x.tensor for x in walk.cells([*earlier, *rest])}):
+    if made & (
+        returned | walk.stored([second]) | {x.tensor for x in walk.cells([*earlier, *rest])}
+    ):
         return None
     return next((s for s in earlier if isinstance(s, Allocate) and s.tensor in made), None)
 
@@ -128,7 +142,10 @@ def _overlapped(first: For, second: For, source: Allocate, ranges: Ranges) -> Bo
     for low, high in filter(None, offsets):
         below, above = minimum(below, low), maximum(above, high)
     sums = walk.contains([first, second], Reduce)  # How those are scheduled depends on the tile.
-    strip = Strip.even(second, maximum((above - below) * 8, _ROWS.usual if sums else _ROWS))
+    strip = Strip.even(
+        replace(second, spans=first.spans + second.spans),
+        maximum((above - below) * 8, _ROWS.usual if sums else _ROWS),
+    )
     # A clamped subscript may stick at either end of the axis.
     last = maximum(source.shape[axis] - 1, 0)
     base, top = (minimum(maximum(x, 0), last) for x in (strip.low + below, strip.high - 1 + above))
@@ -138,17 +155,20 @@ def _overlapped(first: For, second: For, source: Allocate, ranges: Ranges) -> Bo
 
     def moved(expr: Expr) -> Expr:
         if isinstance(expr, Load) and expr.tensor is tensor:
-            return Load(copy, tuple(x - start if n == axis else x for n, x in enumerate(expr.indices)))
+            return Load(
+                copy, tuple(x - start if n == axis else x for n, x in enumerate(expr.indices))
+            )
         return expr
 
     brief = Schedule(brief=True)
     bounds = maximum(first.start, start), minimum(first.stop, top + 1)
     making = replace(first, start=bounds[0], stop=bounds[1], schedule=brief)
-    shape = tuple(maximum(top + 1 - start, 0) if n == axis else x for n, x in enumerate(source.shape))
+    shape = tuple(
+        maximum(top + 1 - start, 0) if n == axis else x for n, x in enumerate(source.shape)
+    )
     loops = walk.rewrite_all((making, strip.inner(second.body, brief)), moved)
     body = (*strip.bounds, Let(start, base), Allocate(copy, shape, source.span), *loops)
-    tiles = replace(strip.outer(body, INDEPENDENT), spans=first.spans + second.spans)
-    return *strip.sizing, tiles.noting("fused, a tile at a time")
+    return strip.tiles(body, "fused, a tile at a time", work((first, second), in_vectors=True))
 
 
 def _is_clamped(row: Expr) -> bool:

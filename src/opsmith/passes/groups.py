@@ -7,11 +7,12 @@ from dataclasses import replace
 from opsmith.analysis.call import Call
 from opsmith.analysis.linear import is_invariant
 from opsmith.analysis.reductions import identity
+from opsmith.analysis.work import work
 from opsmith.ir import walk
 from opsmith.ir.dtypes import F32, F64
 from opsmith.ir.expressions import Const, Var, cast
 from opsmith.ir.statements import GROUP, Body, Check, For, Function, If, Let, Loop, Reduce, Stmt
-from opsmith.passes.strips import INDEPENDENT, PLANNED, Strip
+from opsmith.passes.strips import PLANNED, Strip, fallback
 
 ROWS = 8
 SHORT_ROW = 256
@@ -30,8 +31,10 @@ def group_rows(function: Function, call: Call) -> Body:
         if isinstance(loop, For) and (lanes := reducing_lanes(loop)):
             strip = Strip(loop, Const(_ROWS_PER_FOLD))
             swapped = grouped(rows_in_lanes(strip.inner(schedule=PLANNED), lanes))
-            short = walk.clone((strip.outer((*strip.bounds, swapped), INDEPENDENT),))
-            return If((lanes.trips <= SHORT_ROW) & (loop.trips >= _FEWEST_ROWS), short, (loop,))
+            short = walk.clone(strip.tiles((*strip.bounds, swapped), "short rows reduced together"))
+            return If(
+                (lanes.trips <= SHORT_ROW) & (loop.trips >= _FEWEST_ROWS), fallback(*short), (loop,)
+            )
         return walk.map_bodies(loop, visit)
 
     return visit(function.body)
@@ -58,7 +61,10 @@ def _in_groups(loop: Stmt) -> Body:
         return (loop,)
     strip = Strip(loop, Const(ROWS))
     body = narrowed(strip.inner(loop.body, loop.schedule))
-    return (loop,) if len(body) == 1 else (strip.outer((*strip.bounds, *body), PLANNED),)
+    groups = replace(
+        strip.outer((*strip.bounds, *body), PLANNED), cost=work((loop,), in_vectors=True)
+    )
+    return (loop,) if len(body) == 1 else (groups,)
 
 
 def narrowed(loop: For) -> Body:

@@ -52,7 +52,9 @@ def add_shadows(function: Function, call: Call) -> Body:
 
     def shadowed(loop: Stmt) -> Body:
         if isinstance(loop, For) and not walk.escapes([loop]):
-            totals = {t: name for t, name in accumulated(loop).items() if dependences.carries(loop, t)}
+            totals = {
+                t: name for t, name in accumulated(loop).items() if dependences.carries(loop, t)
+            }
             divisible = bool(totals) and not dependences.obstacle(loop, ignoring=totals.keys())
             shadows = [_Shadow(*pair, loop, layouts) for pair in totals.items()]
             if shadows := [each for each in shadows if divisible or each.widens]:
@@ -74,7 +76,9 @@ def _with_shadows(loop: For, shadows: list[_Shadow], *, divisible: bool) -> Body
     share = ceil_div(loop.trips, blocks)
     start = loop.start + block * share
     brief = Schedule(brief=divisible)
-    part: Body = (replace(loop, start=start, stop=minimum(start + share, loop.stop), schedule=brief),)
+    part: Body = (
+        replace(loop, start=start, stop=minimum(start + share, loop.stop), schedule=brief),
+    )
     for shadow in shadows:
         part = (shadow.clearing(block), *shadow.redirected(part, block))
         wanted &= shadow.exists
@@ -95,7 +99,11 @@ class _Shadow:
         self.is_needed = tensor.dtype.is_half and name in ("add", "mul")
         self.widens = self.is_needed or (tensor.dtype, name) == (F32, "add")
         wide = F64 if self.widens and tensor.dtype is F32 else tensor.dtype.computed
-        self._copy, local, shape = Tensor(tensor.name, wide), walk.defined([loop]), layouts.shapes[tensor]
+        self._copy, local, shape = (
+            Tensor(tensor.name, wide),
+            walk.defined([loop]),
+            layouts.shapes[tensor],
+        )
         columns = zip(*(c.indices for c in walk.cells([loop]) if c.tensor is tensor), strict=True)
         self._fixed = {
             axis: indices[0]

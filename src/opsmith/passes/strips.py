@@ -9,6 +9,7 @@ from typing import NamedTuple
 from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.linear import is_invariant
 from opsmith.analysis.nests import nested
+from opsmith.analysis.work import work
 from opsmith.ir import walk
 from opsmith.ir.expressions import ZERO, Const, Expr, Load, Tensor, Var, ceil_div, maximum, minimum
 from opsmith.ir.source import Span
@@ -47,8 +48,15 @@ class Strip:
         schedule = schedule._replace(notes=known.notes, fallback=known.fallback)
         return For(self._number, ZERO, count, body, self.loop.spans, schedule)
 
+    def tiles(self, body: Body, note: str, cost: Expr | None = None) -> Body:
+        """The runs as independent tiles, which cost what the loop did."""
+        cost = cost or work((self.loop,), in_vectors=True)
+        return *self.sizing, replace(self.outer(body, INDEPENDENT), cost=cost).noting(note)
+
     def inner(self, body: Body = (), schedule: Schedule = BRIEF) -> For:
-        return replace(self.loop, start=self.low, stop=self.high, body=body, schedule=schedule)
+        return replace(
+            self.loop, start=self.low, stop=self.high, body=body, schedule=schedule, cost=None
+        )
 
 
 def fallback(*body: Stmt) -> Body:

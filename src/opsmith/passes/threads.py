@@ -6,15 +6,16 @@ order, so the number of threads never changes a result.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from opsmith.analysis.call import Call
-from opsmith.analysis.nests import nest_from, nested
+from opsmith.analysis.nests import nest_from, nested, perfected
 from opsmith.analysis.reductions import identity, settled
 from opsmith.analysis.work import PER_GRAIN, work
 from opsmith.ir import walk
 from opsmith.ir.expressions import (
+    ONE,
     ZERO,
     Const,
     Expr,
@@ -25,6 +26,7 @@ from opsmith.ir.expressions import (
     maximum,
     minimum,
     product,
+    quotient,
     select,
 )
 from opsmith.ir.statements import (
@@ -43,7 +45,7 @@ from opsmith.ir.statements import (
     Store,
     Suffice,
 )
-from opsmith.passes.knobs import untuned
+from opsmith.passes.strips import PLANNED
 
 _MAX_CHUNKS = 256
 _FEW = 16
@@ -54,38 +56,46 @@ _LEAST_CONSTANT_WORK = 1 << 12
 
 
 def thread(function: Function, call: Call) -> Body:
-    return _visit(function.body, untuned(function.body))
+    def visit(body: Body, *, in_tile: bool) -> Body:
+        return tuple(new for stmt in body for new in threaded(stmt, in_tile=in_tile))
+
+    def threaded(stmt: Stmt, *, in_tile: bool) -> Body:
+        if isinstance(stmt, For) and stmt.schedule.brief:
+            return (stmt,)
+        if not isinstance(stmt, For) or not stmt.independent:
+            return (walk.map_bodies(stmt, partial(visit, in_tile=in_tile)),)
+        nest = nest_from(perfected(stmt) if _is_tile(stmt.body) else stmt, independent=True)
+        vectors = [position for position, loop in enumerate(nest) if loop.schedule.vector]
+        nest = nest[: vectors[0] + 1] if vectors else nest
+        total, body = work((stmt,)), nest[-1].body
+        if isinstance(total, Const) and total.value < _LEAST_CONSTANT_WORK:
+            return (stmt,)
+        is_tile = _is_tile(body)
+        inner = body if vectors or (in_tile and not is_tile) else visit(body, in_tile=is_tile)
+        wanted = Var("wanted")
+        choice = Let(wanted, quotient(total, GRAIN * PER_GRAIN))
+        sums = walk.assigned([stmt]) - walk.defined([stmt])
+        chunks = wanted if sums else wanted * _FINENESS // _FINENESS.usual
+        chunks = minimum(maximum(chunks, 1), _MAX_CHUNKS)
+        if not walk.contains(inner, Parallel):
+            return choice, *_in_chunks(nest, chunks, body)
+        iterations = product(loop.trips for loop in nest)
+        few = (iterations < _FEW) & (wanted > 4 * _FEW)
+        if is_tile:  # Its loops are long enough to bear being cut up, so one version serves.
+            return choice, *_in_chunks(nest, select(few, ONE, chunks), inner)
+        return choice, If(few, walk.clone(nested(nest, inner)), _in_chunks(nest, chunks, body))
+
+    return visit(function.body, in_tile=False)
 
 
-def _visit(body: Body, usual: Callable[[Expr], Expr]) -> Body:
-    return tuple(new for stmt in body for new in _threaded(stmt, usual))
+def _is_tile(body: Body) -> bool:
+    loops = (stmt for stmt in walk.statements(body) if isinstance(stmt, For))
+    return any(loop.schedule.obstacle == PLANNED.obstacle for loop in loops) and walk.contains(
+        body, Allocate
+    )
 
 
-def _threaded(stmt: Stmt, usual: Callable[[Expr], Expr]) -> Body:
-    if isinstance(stmt, For) and stmt.schedule.brief:
-        return (stmt,)
-    if not isinstance(stmt, For) or not stmt.independent:
-        return (walk.map_bodies(stmt, lambda body: _visit(body, usual)),)
-    nest = nest_from(stmt, independent=True)
-    vectors = [position for position, loop in enumerate(nest) if loop.schedule.vector]
-    nest = nest[: vectors[0] + 1] if vectors else nest
-    total = usual(work((stmt,)))
-    if isinstance(total, Const) and total.value < _LEAST_CONSTANT_WORK:
-        return (stmt,)
-    wanted = Var("wanted")
-    choice = Let(wanted, total // (GRAIN * PER_GRAIN))
-    sums = walk.assigned([stmt]) - walk.defined([stmt])
-    chunks = wanted if sums else wanted * _FINENESS // _FINENESS.usual
-    outer = _in_chunks(nest, minimum(maximum(chunks, 1), _MAX_CHUNKS))
-    inner = nest[-1].body if vectors else _visit(nest[-1].body, usual)
-    if not walk.contains(inner, Parallel):
-        return (choice, *outer)
-    iterations = usual(product(loop.trips for loop in nest))
-    few = (iterations < _FEW) & (wanted > 4 * _FEW)
-    return choice, If(few, walk.clone(nested(nest, inner)), outer)
-
-
-def _in_chunks(nest: list[For], wanted: Expr) -> Body:
+def _in_chunks(nest: list[For], wanted: Expr, body: Body) -> Body:
     chunk, count = Var("chunk"), Var("count")
     outside: list[Stmt] = []
     inside: list[Stmt] = []
@@ -103,18 +113,18 @@ def _in_chunks(nest: list[For], wanted: Expr) -> Body:
         size = named("size", maximum(select(wanted > 1, share, trips), 1), outside)
         pieces = named("pieces", maximum(ceil_div(trips, size), 1), outside)
         cuts.append((loop, size, pieces))
-        wanted = wanted // pieces
+        wanted = quotient(wanted, pieces)
     loops, index = list[For](), chunk + 0
     for loop, size, pieces in reversed(cuts):
-        piece = index if loop is nest[0] else index % pieces
+        rest = ZERO if loop is nest[0] else named("rest", quotient(index, pieces), inside)
+        piece, index = index - rest * pieces, rest
         start = named("start", loop.start + piece * size, inside)
         stop = named("stop", start + minimum(size, loop.stop - start), inside)
-        loops.insert(0, replace(loop, start=start, stop=stop).noting("threaded"))
-        index = named("rest", index // pieces, inside) if loop is not nest[0] else index
+        loops.insert(0, replace(loop, start=start, stop=stop, cost=None).noting("threaded"))
     outside.append(Let(count, product(pieces for *_, pieces in cuts)))
     return (
         *outside,
-        *_with_partials(Parallel(chunk, count, (*inside, *nested(loops, nest[-1].body))), nest[0]),
+        *_with_partials(Parallel(chunk, count, (*inside, *nested(loops, body))), nest[0]),
     )
 
 

@@ -14,6 +14,7 @@ from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.linear import is_invariant
 from opsmith.analysis.nests import belongs_inside, nest_from, nested
 from opsmith.analysis.reductions import identity
+from opsmith.analysis.work import work
 from opsmith.ir import walk
 from opsmith.ir.expressions import (
     ONE,
@@ -48,7 +49,9 @@ def tile(function: Function, call: Call) -> Body:
 
     def tiled(loop: Stmt) -> Stmt:
         if isinstance(loop, For) and loop.independent and not loop.schedule.brief:
-            nests = {n: x for n, stmt in enumerate(loop.body) if (x := _descent(loop, stmt, layouts))}
+            nests = {
+                n: x for n, stmt in enumerate(loop.body) if (x := _descent(loop, stmt, layouts))
+            }
             if nests and not walk.contains(loop.body, Allocate):
                 wanted = some(_is_large(loop, nest) for nest in nests.values())
                 return If(wanted, walk.clone(_Columns(loop, nests).tiled()), fallback(loop))
@@ -60,7 +63,7 @@ def tile(function: Function, call: Call) -> Body:
 
 def _descent(columns: For, stmt: Stmt, layouts: Layouts) -> list[For] | None:
     """The nest that a statement is, if it takes longer strides than the loop around it."""
-    if not isinstance(stmt, For) or not columns.spans or stmt.schedule == PLANNED:
+    if not isinstance(stmt, For) or not columns.spans or stmt.schedule.obstacle == PLANNED.obstacle:
         return None
     nest, local = nest_from(stmt), walk.defined([columns])
     if not all(is_invariant(each.start + each.trips, local) for each in nest):
@@ -118,7 +121,7 @@ class _Columns:
                 parts, plain = [*parts, *self._in_order(nest, body[position:])], []
         parts += self._lanes(self._expansion.part(plain, ()))
         tile = (*self._strip.bounds, *self._expansion.allocations(), *parts)
-        return *self._strip.sizing, self._strip.outer(tile, INDEPENDENT).noting("tiled")
+        return self._strip.tiles(tile, "tiled")
 
     def _lanes(self, body: Body) -> Body:
         return walk.clone((self._strip.inner(body, self._loop.schedule._replace(brief=True)),))
@@ -132,7 +135,9 @@ class _Columns:
     def _in_order(self, nest: list[For], later: Body) -> Body:
         rows = Strip(nest[-1], Const(ROWS))
         group = self._group(rows.inner(nest[-1].body, nest[-1].schedule))
-        groups = rows.outer((*rows.bounds, *self._lanes(self._expansion.part(group, later))), PLANNED)
+        groups = rows.outer(
+            (*rows.bounds, *self._lanes(self._expansion.part(group, later))), PLANNED
+        )
         return nested([replace(each, schedule=PLANNED) for each in nest[:-1]], (groups,))
 
     def _in_blocks(self, nest: list[For], operations: dict[Var, str]) -> tuple[Body, Stmt]:
@@ -146,23 +151,29 @@ class _Columns:
         for each, count in ((inner, per_row), *((x, x.trips) for x in reversed(outer))):
             position = index if each is nest[0] else index % count
             start = each.start + position * (ROWS if each is inner else 1)
-            lets += Let(first if each is inner else each.var, start), Let(rest := Var("rest"), index // count)
+            lets += (
+                Let(first if each is inner else each.var, start),
+                Let(rest := Var("rest"), index // count),
+            )
             index = rest
         adding = (
             *(Let(var, Load(tensor, cell)) for var, tensor in totals.items()),
             *self._group(replace(inner, start=first, stop=minimum(first + ROWS, inner.stop))),
             *(Store(tensor, cell, var) for var, tensor in totals.items()),
         )
-        clearing = (Store(x, cell, identity(operations[var], var.dtype)) for var, x in totals.items())
+        clearing = (
+            Store(x, cell, identity(operations[var], var.dtype)) for var, x in totals.items()
+        )
         groups = per_row * product(each.trips for each in outer)
         bounds = groups * block // blocks, groups * (block + 1) // blocks
         per_group = (*lets, *self._lanes(self._expansion.part(adding, ())))
         per_block = (*self._lanes(tuple(clearing)), For(group, *bounds, per_group, (), PLANNED))
         merging = (Reduce(var, operations[var], Load(x, cell)) for var, x in totals.items())
+        cost = work((nest[0],), in_vectors=True) * (strip.high - strip.low)
         summing = (
             Let(blocks, self._block_count(nest)),
             *(scratch(x, (blocks, strip.size), self._loop.spans[0]) for x in totals.values()),
-            *walk.clone((For(block, ZERO, blocks, per_block, nest[0].spans, INDEPENDENT),)),
+            *walk.clone((For(block, ZERO, blocks, per_block, nest[0].spans, INDEPENDENT, cost),)),
         )
         return summing, For(block, ZERO, blocks, tuple(merging), (), PLANNED)
 

@@ -35,13 +35,13 @@ def transpose(function: Function, call: Call) -> Body:
             inner = {n: stmt for n, stmt in enumerate(loop.body) if isinstance(stmt, For)}
             found = {n: cells for n, x in inner.items() if (cells := crosswise(loop, x, layouts))}
             if found:
-                return (_in_tiles(loop, found, layouts),)
+                return _in_tiles(loop, found, layouts)
         return (loop,)
 
     return remove_dead_code(walk.transform(function.body, rule))
 
 
-def _in_tiles(loop: For, found: dict[int, list[Load]], layouts: Layouts) -> For:
+def _in_tiles(loop: For, found: dict[int, list[Load]], layouts: Layouts) -> Body:
     strip, body = Strip(loop, Const(_LANES)), loop.body
     expansion, parts, done = Expansion(strip), list[Stmt](), 0
 
@@ -66,8 +66,10 @@ def _in_tiles(loop: For, found: dict[int, list[Load]], layouts: Layouts) -> For:
             *(s for x in cells if x.tensor in stored for s in stages[x].emptying()),
         )
         parts += lanes(body[done:position], body[position:])
-        parts.append(steps.outer(per_tile, INDEPENDENT if inner.independent and not sums else PLANNED))
+        parts.append(
+            steps.outer(per_tile, INDEPENDENT if inner.independent and not sums else PLANNED)
+        )
         done = position + 1
     parts += lanes(body[done:], ())
     tile = (*strip.bounds, *expansion.allocations(), *parts)
-    return strip.outer(tile, INDEPENDENT).noting("tiled, with transposes in registers")
+    return strip.tiles(tile, "tiled, with transposes in registers")

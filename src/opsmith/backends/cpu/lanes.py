@@ -5,7 +5,7 @@ A value that is the same in every lane stays a scalar.
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 
 from opsmith.analysis.layouts import Layouts
@@ -45,6 +45,16 @@ class Lanes:
     _held: dict[Tensor, Channels] = field(default_factory=dict)
 
     def value(self, expr: Expr, *, first_lane: bool = False) -> Value:
+        known: dict[int, Value] = {}
+
+        def value(part: Expr) -> Value:
+            if id(part) not in known:
+                known[id(part)] = self._computed(part, value, first_lane)
+            return known[id(part)]
+
+        return value(expr)
+
+    def _computed(self, expr: Expr, part: Callable[[Expr], Value], first_lane: bool) -> Value:
         match expr:
             case Const(number):
                 bits = half_bits(number, expr.dtype) if expr.dtype.is_half else number
@@ -60,12 +70,12 @@ class Lanes:
                     place, self.mask if place.lanes > 1 else None, unchanging=unchanging
                 )
             case Op("cast", (x,)):
-                return convert(self.value(x), x.dtype, expr.dtype)
+                return convert(part(x), x.dtype, expr.dtype)
             case Op("floordiv" | "mod" as name, (x, Const(int(divisor)))) if divisor > 0:
-                quotient = floor_divide_by(dividend := self.value(x), divisor)
+                quotient = floor_divide_by(dividend := part(x), divisor)
                 return quotient if name == "floordiv" else dividend - quotient * divisor
             case Op(name, args):
-                return operate(name, [self.value(arg, first_lane=first_lane) for arg in args])
+                return operate(name, [part(arg) for arg in args])
         raise AssertionError(expr)
 
     def named(self, name: Var | Tensor) -> Value:

@@ -33,8 +33,12 @@ def copy_transposed(outer: For, lanes: Lanes) -> None:
             target = place(walk.cell_of(store), x + n, y)
             b.store(target.base, target.offset, row)
 
-    (left, right), (top, bottom) = ((lanes.value(x.start), lanes.value(x.stop)) for x in (outer, inner))
-    x_end, y_end = (low + (maximum(high - low, 0) & -side) for low, high in ((left, right), (top, bottom)))
+    (left, right), (top, bottom) = (
+        (lanes.value(x.start), lanes.value(x.stop)) for x in (outer, inner)
+    )
+    x_end, y_end = (
+        low + (maximum(high - low, 0) & -side) for low, high in ((left, right), (top, bottom))
+    )
     with b.range(top, y_end, side) as y, b.range(left, x_end, side) as x:
         copy(x, y, side)
     with b.range(top, bottom) as y:

@@ -1,0 +1,118 @@
+"""Random programs of the shapes that the loop optimiser looks for, many of them subtly unfit."""
+
+import textwrap
+
+from passes.programs import Writer
+
+
+class NestWriter(Writer):
+    """Its programs take the same arguments as `Writer`'s."""
+
+    def loops(self, body, *pairs):
+        for name, bounds in reversed(pairs):
+            body = f"for {name} in range({bounds}):\n{textwrap.indent(body, '    ')}"
+        return body
+
+    def shuffled(self, *pairs):
+        return self.random.sample(pairs, len(pairs))
+
+    def term(self, *cells):
+        x, y = (self.choose(*cells) for _ in range(2))
+        return f"whole({self.choose(f'{x} * {y}', f'{x} + {y}', f'abs({x} * 1 - {y} * 1)', x)})"
+
+    def combining(self, target, term):
+        forms = [f"{target} += {term}"] * 3 + [f"{target} = max({target}, {term})"]
+        return self.choose(*forms, f"if u[0] < 5:\n    {target} -= {term}")
+
+    def contraction(self):
+        left, right, inner = self.choose(
+            ("a[i, r]", "b[j, r]", "m"), ("a[i, r]", "b[r % n, j % m]", "m"),
+            ("a[r, i % m]", "b[j, r % m]", "n"), ("a[i, r]", "o[j, m - 1 - r]", "m"),
+        )  # fmt: skip
+        if self.chance(0.5):
+            left, right, inner = "a[r, i]", self.choose("b[r, j]", "o[r, j]"), "n"
+        side = "m" if left == "a[r, i]" else "n"
+        term = self.choose(f"whole({left}) * whole({right})", f"whole({left} + {right})")
+        start = f"g = allocate(({side}, {side}), {self.choose('float32', 'int32', 'float64')})\n"
+        kept = self.shuffled(("i", side), ("j", self.choose(side, side, f"1, {side}")))
+        if self.chance(0.4):
+            nest = self.loops(self.combining("g[i, j]", term), *self.shuffled(*kept, ("r", inner)))
+        else:
+            second = self.choose("", "", f"\nf += whole({left})")
+            total = self.loops(self.combining("t", term) + second, ("r", inner))
+            nest = self.loops(f"t, f = float32(0), 0\n{total}\ng[i, j] = t + f", *kept)
+        using = self.loops(
+            "c[i, j] = whole(g[i % len(g), j % len(g)] % 41)", ("i", "n"), ("j", "m")
+        )
+        return f"{start}{nest}\n{using}"
+
+    def attention(self):
+        scores = self.loops("t += whole(a[i, r]) * whole(b[j, r])", ("r", "m"))
+        mixing = self.loops("t += row[j] * whole(o[j, r])", ("j", "n"))
+        parts = (
+            f"row = allocate((n,), {self.choose('float32', 'int32')})",
+            self.loops(f"t = 0.0\n{scores}\nrow[j] = t % 7", ("j", self.choose("n", "n", "n - 1"))),
+            "best = row[0]\n" + self.loops("best = max(best, row[j])", ("j", "n")),
+            self.loops(f"t = 0.0\n{mixing}\nc[i, r] = (t + best) % 37", ("r", "m")),
+        )
+        return self.loops("\n".join(parts), ("i", "n"))
+
+    def producer_and_consumer(self):
+        rows = self.choose("n", "n", "n", "1, n", "n - 1")
+        making = self.loops(
+            f"g[i, j] = {self.term('a[i, j]', 'b[i, j]', 'v[j]')}", ("i", rows), ("j", "m")
+        )
+        read, bounds = self.choose(
+            ("g[i, j]", rows), ("g[i, j]", "n"), ("g[i, j] + g[i, m - 1 - j]", "n"),
+            ("g[i - 1, j] + g[i + 1, j]", "1, n - 1"), ("g[i, j] + g[i + 2, j]", "n - 2"),
+            ("g[max(i - 1, 0), j] + g[min(i + 1, n - 1), j]", "n"), ("g[n - 1 - i, j]", "n"),
+            ("g[min(i + 1, n // 2), j]", "n"), ("g[i, j] + g[0, j]", "n"),
+        )  # fmt: skip
+        target = self.choose("c[i, j] = ", "c[i, j] = ", "o[i, j] = ", "p[i] += ", "s += ")
+        using = self.loops(f"{target}whole({read})", ("i", bounds), ("j", "m"))
+        return (
+            f"g = allocate((n, m), {self.choose('float32', 'int16', 'float16')})\n{making}\n{using}"
+        )
+
+    def recurrence(self):
+        earlier = self.choose("c[i, j - 1]", "c[i - 1, j]", "c[i - 1, j - 1]", "c[i - 1, j + 1]")
+        step = f"c[i, j] = whole({earlier} // 2 + {self.term('a[i, j]', 'b[i, j]')})"
+        return self.loops(step, *self.shuffled(("i", "1, n"), ("j", "1, m - 1")))
+
+    def passes_along_lines(self):
+        (line, along), parts = self.shuffled(("i", "n"), ("j", "m")), ["t = 1"]
+        for _ in range(self.choose(1, 2, 3)):
+            term = self.term("a[i, j]", "b[i, j]", "o[i, j]", "v[j]")
+            step = self.choose(
+                f"t = whole(t // 2 + {term})\n{self.choose('c', 'o')}[i, j] = t",
+                self.combining("t", term), f"w[i, j] = t + {term}", f"s += {term}",
+            )  # fmt: skip
+            parts += [self.loops(step, along), self.choose("t = t % 9", "pass")]
+        parts.append(f"{'p[i]' if line[0] == 'i' else 'q[j]'} = t % 23")
+        return self.loops("\n".join(parts), line)
+
+    def scatter(self):
+        place = f"row = int(whole({self.choose('u[i]', 'a[i, 0]')})) % n"
+        if self.chance(0.5):
+            inner = self.loops(self.combining("c[row, j]", self.term("b[i, j]")), ("j", "m"))
+            return self.loops(f"{place}\n{inner}", ("i", "n"))
+        cell = self.choose("p[int(whole(b[i, j])) % n]", "q[j]", "q[k[j] % m]")
+        step = self.combining(cell, self.term("a[i, j]")) + self.choose("", "\nw[i, j] = a[i, j]")
+        return self.loops(step, *self.shuffled(("i", "n"), ("j", "m")))
+
+    def filtering(self):
+        test, nest = (
+            self.choose("a[i, j] > 2", "b[i, j] != 0", "a[i, j] < v[j]"),
+            (("i", "n"), ("j", "m")),
+        )
+        counting = self.loops(f"if {test}:\n    count += 1", *nest)
+        keeping = self.loops(
+            f"if {test}:\n    g[s] = {self.choose('i', 'j', 'whole(b[i, j])')}\n    s += 1", *nest
+        )
+        using = self.loops("z += g[i] * (i % 5)", ("i", "count"))
+        return f"count = 0\n{counting}\ng = allocate((count,), int32)\ns = 0\n{keeping}\n{using}"
+
+    def program(self):
+        shapes = [self.contraction, self.producer_and_consumer, self.passes_along_lines] * 2
+        body = self.choose(*shapes, self.attention, self.recurrence, self.scatter, self.filtering)()
+        return self.wrapped(textwrap.indent(body, "    "))
