@@ -1,4 +1,4 @@
-"""Runs a suite's contestants in alternating rounds, and reports Opsmith's ratio to the best peer."""
+"""Runs a suite's contestants in alternating rounds, and gives Opsmith's ratio to the best peer."""
 
 import importlib
 import json
@@ -97,10 +97,8 @@ def compare(suite, pattern):
                     microseconds(row.seconds.get(name)) + "†" * (name in wrong) for name in names
                 ]
                 share = "" if row.floor_share is None else f"{row.floor_share:.0%}"
-                print(
-                    f"| {row.name} | {row.size} | {' | '.join(times)} | {row.ratio:.2f} | {share} |",
-                    flush=True,
-                )
+                cells = row.name, row.size, *times, f"{row.ratio:.2f}", share
+                print(f"| {' | '.join(cells)} |", flush=True)
     worst = min(rows, key=lambda row: row.ratio)
     mean = statistics.geometric_mean(row.ratio for row in rows)
     print(f"\nGeometric mean {mean:.2f}x over {len(rows)} cases.", end=" ")

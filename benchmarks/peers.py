@@ -1,4 +1,4 @@
-"""How each library spells the operators. Each function gives the call to time, on its own arrays."""
+"""How each library spells the operators. Each method gives the call to time, on its arrays."""
 
 from functools import partial
 

@@ -105,5 +105,5 @@ def _rows_and_columns(
         patterns = {tuple(loop.var in used for loop in pair) for used in streams}
         return {(True, False), (False, True)} <= patterns and (True, True) not in patterns
 
-    options = sorted(kept[::-1], key=is_adjacent, reverse=True)
+    options = sorted(kept, key=is_adjacent)[::-1]
     return next(((i, j) for j in options for i in kept[::-1] if i is not j and suits(i, j)), None)

@@ -59,7 +59,8 @@ class DType(enum.IntEnum):
         if self is DType.bfloat16:
             import ml_dtypes  # Slow to import, and most programs never need it.
 
-            return np.dtype(ml_dtypes.bfloat16)
+            found: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+            return found
         return np.dtype(self.name)
 
 

@@ -24,7 +24,7 @@ def carry(function: Function, call: Call) -> Body:
 
 
 def _previous(loop: For, position: int, store: Store) -> Load | None:
-    """The only other access to the tensor, if it certainly comes first and is the last one stored."""
+    """The only other access to the tensor, if it comes first and is the cell stored last time."""
     tensor, local = store.tensor, walk.defined(loop.body)
     first = walk.loads(*(x for stmt in loop.body[: position + 1] for x in walk.own_exprs(stmt)))
     found = [cell for cell in first if cell.tensor is tensor]

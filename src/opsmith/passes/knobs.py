@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from opsmith.ir import walk
-from opsmith.ir.expressions import Const
+from opsmith.ir.expressions import Const, Expr, Var
 from opsmith.ir.statements import THREADS, Function, Knob
 
 
@@ -17,7 +17,7 @@ def knobs_of(function: Function) -> list[Knob]:
 
 def set_knobs(function: Function, settings: Mapping[Knob, int]) -> Function:
     """Those that are not given take their usual values."""
-    values = {x: Const(settings[x]) if x in settings else x.usual for x in knobs_of(function)}
+    values: dict[Var, Expr] = {x: Const(settings.get(x, x.choices[0])) for x in knobs_of(function)}
     return (
         replace(function, body=walk.substitute_all(function.body, values)) if values else function
     )

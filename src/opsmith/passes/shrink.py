@@ -1,4 +1,4 @@
-"""Drop the axis of a scratch tensor along which one loop alone moves, touching one slab at a time."""
+"""Drop the axis of a scratch tensor that one loop alone moves along, a slab at a time."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def _moved_in(allocate: Allocate, body: Body) -> Body:
     users = [stmt for stmt in body if any(cell.tensor is tensor for cell in walk.cells([stmt]))]
     if len(users) != 1 or not isinstance(loop := users[0], For):
         return body
-    # A loop that allocates cannot be a vector's lanes, which a column's loop should stay free to be.
+    # A loop that allocates cannot be a vector's lanes, as a loop over columns should be.
     axis = own_axis(loop, tensor)
     if axis is None or (axis != 0 and len(allocate.shape) > 1):
         return body

@@ -1,4 +1,4 @@
-"""What the passes that cut loops into tiles share: strips, per-iteration scratch and staged copies."""
+"""What the tiling passes share: strips, per-iteration scratch and staged copies."""
 
 from __future__ import annotations
 

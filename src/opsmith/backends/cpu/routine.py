@@ -154,7 +154,7 @@ class Routine:
                     raise KernelError(f"a kernel makes at most {MAX_OUTPUTS} outputs", stmt.span)
                 is_permuted = list(stmt.order) != sorted(stmt.order)
                 steps = map(lanes.value, lanes.layouts.strides[tensor])
-                strides = self._record([*steps]) if is_permuted else 0
+                strides: Operand = self._record([*steps]) if is_permuted else 0
                 arguments = slot, tensor.dtype, len(shape), self._record(shape), strides, size
                 address.set(b.call("opsmith_new_output", self.frame.address, *arguments))
             else:
@@ -200,7 +200,7 @@ class Routine:
             with routine.running(stmt.body):
                 run(routine, Lanes(inner, program.layouts, lanes.written, names))
         # The second word is the number of the first chunk that is handed over.
-        words = [self.frame.address, 0, *map(to_word, shared.values())]
+        words: list[Operand] = [self.frame.address, 0, *map(to_word, shared.values())]
         record, count = self._record(words), lanes.value(stmt.count)
         with b.block() as done:
             if stmt.deferrable:

@@ -18,8 +18,9 @@ _MAX_SIDE = 16
 def copy_transposed(outer: For, lanes: Lanes) -> None:
     """The source's cells are adjacent along the outer loop, and the target's along the inner."""
     b, (inner,) = lanes.b, outer.body
-    assert isinstance(inner, For) and isinstance(store := inner.body[0], Store)
-    assert isinstance(source := store.value, Load)
+    (store,) = walk.bodies(inner)[0]
+    assert isinstance(inner, For) and isinstance(store, Store)
+    (source,) = walk.loads(store.value)
     dtype = integer(source.dtype.bits)
     side = min(b.module.target.vector_bits // dtype.bits, _MAX_SIDE)
 
@@ -50,7 +51,7 @@ def copy_transposed(outer: For, lanes: Lanes) -> None:
 
 
 def _turned(rows: list[Value]) -> list[Value]:
-    """Interleaving the two halves of the rows, once for each bit of their count, transposes them."""
+    """Interleaving the halves of the rows, once for each bit of their count, transposes them."""
     count, half = len(rows), len(rows) // 2
     picks = [[start + n // 2 + n % 2 * count for n in range(count)] for start in (0, half)]
     for _ in range(count.bit_length() - 1):
