@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from opsmith import operators
+from opsmith.gradients import backward_of, grad
 from opsmith.jit.kernel import Kernel, kernel
 from opsmith.language.errors import KernelError
 from opsmith.runtime.threads import get_num_threads, set_num_threads
@@ -14,7 +15,15 @@ if TYPE_CHECKING:
     from opsmith.operators.searching import *  # noqa: F403
 
 # The operators are left out, because `import *` would then hide Python's own `sum` and `max`.
-__all__ = ["Kernel", "KernelError", "get_num_threads", "kernel", "set_num_threads"]
+__all__ = [
+    "Kernel",
+    "KernelError",
+    "backward_of",
+    "get_num_threads",
+    "grad",
+    "kernel",
+    "set_num_threads",
+]
 
 
 def __getattr__(name: str) -> Any:

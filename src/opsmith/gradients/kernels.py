@@ -6,11 +6,15 @@ import inspect
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from opsmith.gradients.attached import attached_to
 from opsmith.ir.source import Span
 from opsmith.jit.arguments import Adapter, signature_of
-from opsmith.jit.kernel import Kernel
+from opsmith.jit.kernel import Candidate, Kernel
 from opsmith.jit.lists import ListKernel
+from opsmith.jit.variants import Compiled
 from opsmith.language import source, syntax
+from opsmith.language.captures import Captures
+from opsmith.language.errors import KernelError
 from opsmith.language.signature import Parameter
 from opsmith.runtime import dispatch
 from opsmith.runtime.dispatch import MAX_PARAMETERS, NO_DEFAULT
@@ -19,8 +23,19 @@ if TYPE_CHECKING:
     from opsmith.jit.compiler import Scheduled
 
 
+def derived(kernel: Kernel, results: int) -> Backward:
+    """It is kept with its kernel, and so goes when that does."""
+    known: dict[int, Backward] = kernel.__dict__.setdefault("_derived", {})
+    if results not in known:
+        known[results] = (ListBackward if kernel._takes_lists else Backward)(kernel, results)
+    return known[results]
+
+
 class Backward(Kernel):
-    """Takes the kernel's arguments, the cotangents, and a tuple that says which are wanted."""
+    """Takes the kernel's arguments, the cotangents, and a tuple that says which are wanted.
+
+    It has more parameters than the kernel, which is what keeps the two apart in the disk cache.
+    """
 
     def __init__(self, forward: Kernel, results: int) -> None:
         super().__init__(forward.function, target=forward._target)
@@ -29,13 +44,10 @@ class Backward(Kernel):
         added = [Parameter(f"cotangent {n}", NO_DEFAULT, False, False) for n in range(results)]
         self._names = [*forward._names, *added, Parameter("is wanted", NO_DEFAULT, True, False)]
         if (count := len(self._names)) > MAX_PARAMETERS:
-            raise TypeError(
-                f"a gradient takes under {MAX_PARAMETERS} parameters and results in all"
-            )
+            raise TypeError(f"a gradient takes under {MAX_PARAMETERS} parameters and results")
         kind = inspect.Parameter.POSITIONAL_ONLY
-        self._signature = inspect.Signature(
-            [inspect.Parameter(f"_{n}", kind) for n in range(count)]
-        )
+        parameters = [inspect.Parameter(f"_{n}", kind) for n in range(count)]
+        self._signature = inspect.Signature(parameters)
         self._parameters = dispatch.parameter_table(self._names, count, count, self._takes_lists)
 
     def __repr__(self) -> str:
@@ -51,7 +63,8 @@ class Backward(Kernel):
         from opsmith.jit.compiler import schedule
 
         def words_with(arrays: tuple[Any, ...]) -> Sequence[int]:
-            return self._describe(arguments, arrays)[1]  # type: ignore[no-any-return]
+            words: Sequence[int] = self._describe(arguments, arrays)[1]
+            return words
 
         signature = signature_of(self._describe(arguments)[0])
         return schedule(
@@ -61,6 +74,20 @@ class Backward(Kernel):
             words_with,
             lambda function: derive(function, signature, arguments[-1], _heading(self)),
         )
+
+    def _install(
+        self, compiled: Compiled, captures: Captures, arguments: tuple[Any, ...]
+    ) -> Candidate:
+        """Checked here, because the cache does not know what is attached in this process."""
+        for path in compiled.fingerprints:
+            if isinstance(called := captures[path], Kernel) and attached_to(called):
+                raise KernelError(
+                    f"the gradient cannot be derived, because {called.function.__name__} is "
+                    "inlined here, and its own backward kernel would be ignored: attach one to "
+                    f"{self.function.__name__} too with @opsmith.backward_of",
+                    _heading(self),
+                )
+        return super()._install(compiled, captures, arguments)
 
 
 class ListBackward(Backward, ListKernel):

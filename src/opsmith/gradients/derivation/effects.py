@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Set
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeAlias
 
 from opsmith.analysis.reductions import as_update
@@ -63,7 +64,8 @@ def local(body: Body) -> set[Name]:
 
 def changes(body: Body) -> set[Name]:
     """The names from outside the body that it writes."""
-    return {*walk.assigned(body), *walk.stored(body)} - local(body)
+    written: set[Name] = {*walk.assigned(body), *walk.stored(body)}
+    return written - local(body)
 
 
 def without_writes(body: Body, dropped: Set[Name]) -> Body:
@@ -82,7 +84,7 @@ def pruned(body: Body, live: set[Name]) -> Body:
                 continue
             stmt = _pruned_loop(stmt, live)
         elif walk.bodies(stmt):
-            stmt = walk.map_bodies(stmt, lambda inner: pruned(inner, live))
+            stmt = walk.map_bodies(stmt, partial(pruned, live=live))
             if not any(walk.bodies(stmt)):
                 continue
         elif not isinstance(stmt, Check | Exit | Return) and target(stmt) not in live:

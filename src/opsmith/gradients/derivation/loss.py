@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import repeat
 
 from opsmith.analysis.call import Call
 from opsmith.gradients.derivation.effects import Accumulate
@@ -45,7 +46,8 @@ class Results:
     def __init__(self, function: Function, cotangents: Sequence[Cotangent], span: Span) -> None:
         self._arguments, self._cotangents, self._span = function.arguments, cotangents, span
         made = (s for s in walk.statements(function.body) if isinstance(s, Allocate))
-        self._shapes = {each.tensor: each.shape for each in (*made, *function.arguments)}
+        self._shapes = {each.tensor: each.shape for each in made}
+        self._shapes |= {each.tensor: each.shape for each in function.arguments}
         self._end = Label()
         self.outputs: dict[Tensor, list[Cotangent]] = {}
         self.body: Body = (Block(self._end, self._visit(function.body)),)
@@ -75,6 +77,8 @@ class Results:
     def _pairs(self, stmt: Return) -> list[tuple[Tensor | Expr, Cotangent]] | None:
         """The float results that have cotangents. None if the counts differ."""
         leaves = list(self._leaves(stmt.result, iter(stmt.values)))
+        if len(leaves) != len(self._cotangents):  # Some frameworks count None as a leaf, some not.
+            leaves = [leaf for leaf in leaves if leaf]
         if len(leaves) != len(self._cotangents):
             return None
         pairs = zip(leaves, self._cotangents, strict=True)
@@ -106,7 +110,7 @@ class Results:
             return _terms([given], leaf if isinstance(leaf, Expr) else Load(leaf, at), at)
 
         shape = () if isinstance(leaf, Expr) else self._shapes[leaf]
-        terms = for_each_cell(shape, self._span, term) if _fits(given, shape) else ()
+        terms = for_each_cell(shape, repeat(self._span), term) if _fits(given, shape) else ()
         return self._requiring(given, shape), *terms
 
     def _requiring(self, given: Cotangent, shape: tuple[Expr, ...]) -> Check:

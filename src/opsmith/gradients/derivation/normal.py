@@ -24,7 +24,7 @@ def _with_own_variables(stmt: Stmt) -> Body:
     if not isinstance(stmt, For):
         return (stmt,)
     read, changed = reads([stmt]), changes((stmt,))
-    updates = (each for each in walk.statements([stmt]) if isinstance(each, Assign))
+    updates = (each for each in walk.statements([stmt]) if isinstance(each, Assign | Reduce))
     copies = {each.var: replace(each.var) for each in updates if each.var in read & changed}
     loop = walk.substitute_all([stmt], copies)
     for copy in copies.values():

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import repeat
 
+from opsmith.analysis.nests import nested
 from opsmith.gradients.derivation.effects import Accumulate, added
 from opsmith.ir import walk
 from opsmith.ir.expressions import ZERO, Expr, Load, Tensor, Var, const
@@ -15,12 +17,10 @@ Ending = Callable[[Expr, tuple[Expr, ...]], Body]
 """What to do with the last value of a cell, given that and the cell's place in the whole tensor."""
 
 
-def for_each_cell(shape: Sequence[Expr], span: Span, make: Callable[..., Body]) -> Body:
-    counters = tuple(Var("cell") for _ in shape)
-    body = make(*counters)
-    for counter, extent in zip(counters[::-1], shape[::-1], strict=True):
-        body = (For(counter, ZERO, extent, body, (span,)),)
-    return body
+def for_each_cell(shape: Sequence[Expr], spans: Iterable[Span], make: Callable[..., Body]) -> Body:
+    pairs = zip(shape, spans, strict=False)
+    loops = [For(Var("cell"), ZERO, extent, (), (span,)) for extent, span in pairs]
+    return nested(loops, make(*(loop.var for loop in loops)))
 
 
 def by_rows(body: Body, endings: Mapping[Tensor, Ending | None]) -> Body:
@@ -77,5 +77,5 @@ def _narrowed(allocate: Allocate, body: Body, ending: Ending | None, fixed: dict
 
     span = allocate.span
     start = Let(row, const(0, row.dtype)) if isinstance(row, Var) else Allocate(row, shape, span)
-    last = for_each_cell(shape, span, end) if ending else ()
+    last = for_each_cell(shape, repeat(span), end) if ending else ()
     return start, *walk.rewrite_all(walk.transform(body, assigned), moved), *last

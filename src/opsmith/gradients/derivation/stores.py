@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from functools import partial
 
 from opsmith.analysis.call import Call
-from opsmith.gradients.derivation.effects import Accumulate, pruned
+from opsmith.gradients.derivation.effects import Accumulate, Name
 from opsmith.gradients.derivation.order import Order, accesses
 from opsmith.gradients.derivation.rows import by_rows
 from opsmith.ir import walk
@@ -14,33 +14,43 @@ from opsmith.ir.expressions import Expr, Tensor, cast
 from opsmith.ir.statements import Allocate, Body, Stmt, Store
 
 
-def with_fewer_stores(body: Body, results: Set[Tensor], call: Call) -> Body:
-    """Drop the stores that nothing loads, and make the first addition to a cell a plain store."""
+def without_dead_stores(body: Body, results: Set[Name], call: Call) -> Body:
+    order = Order(body, call)
+    return _in_each_scope(body, lambda scope, own: without_unread(scope, own - results, order))
+
+
+def without_unread(body: Body, tensors: Set[Name], order: Order) -> Body:
+    """Drop the stores to these tensors that nothing later in the body loads."""
+    found = [each for each in accesses(body) if each.cell.tensor in tensors]
+    loads = [each for each in found if not each.writes]
+    dead = {id(x.stmt) for x in found if x.writes and not order.any_follows(x, loads)}
+    return walk.transform(body, lambda stmt: () if id(stmt) in dead else (stmt,))
+
+
+def with_first_stores(body: Body, call: Call) -> Body:
+    """Make the first addition to a cell a plain store, so that the cell need not be cleared."""
     order = Order(body, call)
 
-    def visit(statements: Body) -> Body:
-        done = tuple(walk.map_bodies(stmt, visit) for stmt in statements)
-        own = {stmt.tensor for stmt in done if isinstance(stmt, Allocate)}
-        if not own:
-            return done
-        found = [each for each in accesses(done) if each.cell.tensor in own]
-        loads = [each for each in found if not each.writes]
-        writes = [each for each in found if each.writes]
-        writes = [x for x in writes if x.cell.tensor in results or order.any_follows(x, loads)]
-        kept = {id(each.stmt) for each in writes}
+    def change(scope: Body, own: Set[Tensor]) -> Body:
+        writes = [each for each in accesses(scope) if each.writes and each.cell.tensor in own]
         adding = (each for each in writes if isinstance(each.stmt, Accumulate))
         first = {id(x.stmt) for x in adding if not any(order.may_follow(y, x) for y in writes)}
 
         def rule(stmt: Stmt) -> Body:
-            if not isinstance(stmt, Store) or stmt.tensor not in own:
-                return (stmt,)
-            if id(stmt) in first and stmt.value.dtype is stmt.tensor.dtype:
-                return (Store(stmt.tensor, stmt.indices, stmt.value),)
-            return (stmt,) if id(stmt) in kept else ()
+            if isinstance(stmt, Store) and id(stmt) in first:
+                return (Store(stmt.tensor, stmt.indices, cast(stmt.value, stmt.tensor.dtype)),)
+            return (stmt,)
 
-        return walk.transform(done, rule)
+        return walk.transform(scope, rule)
 
-    return pruned(visit(body), {*results})
+    return _in_each_scope(body, change)
+
+
+def _in_each_scope(body: Body, change: Callable[[Body, Set[Tensor]], Body]) -> Body:
+    """Apply a change to each body that makes tensors, with those tensors."""
+    done = tuple(walk.map_bodies(s, lambda inner: _in_each_scope(inner, change)) for s in body)
+    own = {stmt.tensor for stmt in done if isinstance(stmt, Allocate)}
+    return change(done, own) if own else done
 
 
 def rounded(body: Body, results: Mapping[Tensor, Tensor]) -> Body:
@@ -50,15 +60,12 @@ def rounded(body: Body, results: Mapping[Tensor, Tensor]) -> Body:
         return (Store(result, at, cast(value, result.dtype)),)
 
     adding = {stmt.tensor for stmt in walk.statements(body) if isinstance(stmt, Accumulate)}
+    direct = results.keys() - adding
 
     def rule(stmt: Stmt) -> Body:
-        if isinstance(stmt, Allocate | Store) and stmt.tensor in results.keys() - adding:
-            return (
-                ending(results[stmt.tensor], stmt.value, stmt.indices)
-                if isinstance(stmt, Store)
-                else ()
-            )
-        return (stmt,)
+        if isinstance(stmt, Store) and stmt.tensor in direct:
+            return ending(results[stmt.tensor], stmt.value, stmt.indices)
+        return () if isinstance(stmt, Allocate) and stmt.tensor in direct else (stmt,)
 
     endings = {total: partial(ending, results[total]) for total in results.keys() & adding}
     return by_rows(walk.transform(body, rule), endings)

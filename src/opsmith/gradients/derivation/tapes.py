@@ -14,15 +14,17 @@ from opsmith.gradients.derivation.effects import (
     without_writes,
 )
 from opsmith.gradients.derivation.order import Access, Order, accesses
+from opsmith.gradients.derivation.stores import without_unread
 from opsmith.ir import walk
-from opsmith.ir.expressions import ZERO, Expr, Load, Tensor, Var, maximum
+from opsmith.ir.expressions import ONE, ZERO, Expr, Load, Tensor, Var, maximum, minimum
 from opsmith.ir.source import Span
 from opsmith.ir.statements import Allocate, Assign, Body, Check, For, Let, Loop, Stmt, Store
 
 
 class _Tape(NamedTuple):
     cell: Load
-    loops: tuple[For | Loop, ...]
+    axes: tuple[tuple[For | Loop, Var], ...]
+    """Each loop that has an axis, and the variable for the length of that."""
 
 
 class Replay:
@@ -35,17 +37,17 @@ class Replay:
         self, stmt: Stmt, owned: Set[Name], later: Body, live: Set[Name], order: Order
     ) -> None:
         """`owned` may change here or in the `later` statements, after which `live` is read."""
-        self._order = order
-        (first,) = without_writes((stmt,), changes((stmt,)) - owned)
-        self._first = self._without_dead_stores(first, owned - live)
+        first = without_writes((stmt,), changes((stmt,)) - owned)
+        (self._first,) = without_unread(first, owned - live, order)
         self._tapes: dict[Var, _Tape] = {}
+        local = walk.defined([stmt])
         found = [each for each in accesses((self._first, *later)) if each.cell.tensor in owned]
         stores = [each for each in found if each.writes]
         here = [each for each in found if each.path and each.path[0][0] is self._first]
         lost = {id(x.stmt) for x in here if not x.writes and order.any_follows(x, stores)}
         for let, loops in _definitions((self._first,), ()):
             if id(let) in lost or (isinstance(let.value, Var) and let.value in owned):
-                self._tapes[let.var] = _tape(let, loops)
+                self._tapes[let.var] = _tape(let, loops, local)
         lasting = (x for x in here if x.writes and x.cell.tensor in live)
         sources = {var: tape.cell for var, tape in self._tapes.items()}
         for store in lasting:
@@ -64,9 +66,9 @@ class Replay:
         """The statement as it first runs, filling those tapes that are needed."""
         tapes = {var: tape for var, tape in self._tapes.items() if tape.cell.tensor in needed}
         setup: list[Stmt] = []
-        for cell, loops in tapes.values():
-            shape = tuple(self._longest(loop, setup) for loop in loops)
-            setup.append(Allocate(cell.tensor, shape, span))
+        for cell, axes in tapes.values():
+            setup += (stmt for axis in axes for stmt in self._measuring(*axis))
+            setup.append(Allocate(cell.tensor, tuple(length for _, length in axes), span))
 
         def rule(stmt: Stmt) -> Body:
             if isinstance(stmt, Let) and (tape := tapes.get(stmt.var)):
@@ -75,19 +77,12 @@ class Replay:
 
         return *setup, *walk.transform([self._first], rule)
 
-    def _without_dead_stores(self, stmt: Stmt, unread: Set[Name]) -> Stmt:
-        found = [each for each in accesses((stmt,)) if each.cell.tensor in unread]
-        loads = [each for each in found if not each.writes]
-        stores = [each for each in found if each.writes]
-        dead = {id(each.stmt) for each in stores if not self._order.any_follows(each, loads)}
-        return walk.transform([stmt], lambda each: () if id(each) in dead else (each,))[0]
-
-    def _longest(self, loop: For | Loop, setup: list[Stmt]) -> Expr:
+    def _measuring(self, loop: For | Loop, length: Var) -> Body:
         if isinstance(loop, Loop):
             raise underivable("this loop reads values that are overwritten later", loop.span)
         if not walk.variables(loop.trips) & walk.defined([self._first]):
-            return loop.trips
-        most, longest = Var("most", mutable=True), Var("longest")
+            return (Let(length, loop.trips),)
+        most = Var("most", mutable=True)
 
         def rule(stmt: Stmt) -> Body:
             is_it = isinstance(stmt, For) and stmt.var is loop.var
@@ -96,8 +91,7 @@ class Replay:
         if (measuring := dry_run(walk.transform([self._first], rule)[0], most)) is None:
             reason = "the length of this loop depends on cells that a loop around it writes"
             raise underivable(reason, loop.spans[0])
-        setup += Let(most, ZERO), *measuring, Let(longest, most)
-        return longest
+        return Let(most, ONE), *measuring, Let(length, most)
 
 
 def _definitions(
@@ -112,7 +106,7 @@ def _definitions(
             )
 
 
-def _tape(let: Let, loops: tuple[For | Loop, ...]) -> _Tape:
+def _tape(let: Let, loops: tuple[For | Loop, ...], local: Set[Var]) -> _Tape:
     """It has no axis for a loop whose iterations all read the same values."""
     source = let.value.tensor if isinstance(let.value, Load) else let.value
     mentioned = walk.variables(*walk.operands(let.value))
@@ -123,8 +117,18 @@ def _tape(let: Let, loops: tuple[For | Loop, ...]) -> _Tape:
         if moves or source in changes((loop,)):
             kept.insert(0, loop)
             mentioned |= walk.variables(*walk.own_exprs(loop))
-    indices = tuple(loop.var - loop.start if isinstance(loop, For) else ZERO for loop in kept)
-    return _Tape(Load(Tensor(f"{let.var.name}.tape", let.var.dtype), indices), tuple(kept))
+    axes = tuple((loop, Var("length")) for loop in kept)
+    computed = local - {each.var for each in loops if isinstance(each, For)}
+    indices = tuple(_position(*axis, computed) for axis in axes)
+    return _Tape(Load(Tensor(f"{let.var.name}.tape", let.var.dtype), indices), axes)
+
+
+def _position(loop: For | Loop, length: Var, computed: Set[Var]) -> Expr:
+    if isinstance(loop, Loop):
+        return ZERO
+    # A bound that follows from a float sum may differ between runs, if they group it differently.
+    may_differ = walk.variables(loop.trips) & computed
+    return minimum(loop.var - loop.start, length - 1) if may_differ else loop.var - loop.start
 
 
 def _stored_result(access: Access) -> Var | None:
