@@ -79,8 +79,20 @@ class Torch:
         return partial(self.torch._foreach_div, [*map(self.tensor, tensors)], 1.2)
 
 
+def owner(x):
+    return x if x.base is None else x.base
+
+
+def cut(x):
+    """The subscript that gives a view of part of the last axis."""
+    if x.base is None:
+        return ...
+    start, step = (x.ctypes.data - x.base.ctypes.data) // x.itemsize, x.strides[-1] // x.itemsize
+    return ..., slice(start, start + step * (x.shape[-1] - 1) + 1, step)
+
+
 class Jax:
-    """Jitted. Its arrays are always contiguous, so it is timed on a copy of a view."""
+    """Jitted. It has no views, so it gets the array that a view is cut from, and cuts it itself."""
 
     def __init__(self):
         import jax
@@ -89,7 +101,13 @@ class Jax:
         self.jax = jax
 
     def jitted(self, function, *arrays):
-        compiled, held = self.jax.jit(function), [self.jax.numpy.array(x) for x in arrays]
+        owners = {id(owner(x)): self.jax.numpy.array(owner(x)) for x in arrays}
+        places, held = [[*owners].index(id(owner(x))) for x in arrays], [*owners.values()]
+
+        @self.jax.jit
+        def compiled(*wholes):
+            return function(*(wholes[n][cut(x)] for n, x in zip(places, arrays, strict=True)))
+
         return lambda: compiled(*held).block_until_ready()
 
     def reduce(self, name, axis, x):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 
-from opsmith.backends.llvm.values import Value, intrinsic, maximum, minimum, select, unify
+from opsmith.backends.llvm.values import Value, as_bits, intrinsic, maximum, minimum, select, unify
 from opsmith.ir.dtypes import U64, DType, integer
 
 
@@ -86,6 +86,12 @@ def _float_divmod(x: Value, y: Value) -> tuple[Value, Value]:
     return select(y == 0, x / y, whole), remainder
 
 
+def _or_nan(x: Value, y: Value) -> Value:
+    """x, unless y is NaN. Spelled as a selection, this would cost x its single instruction."""
+    bits = as_bits(x)
+    return (bits | select(y != y, x.b.value(bits.dtype.limits[1], bits.dtype), 0)).view(x.dtype)
+
+
 def _llvm(name: str) -> Callable[..., Value]:
     return lambda *operands: intrinsic(name, *operands)
 
@@ -116,8 +122,8 @@ _INTEGER: dict[str, Callable[..., Value]] = {
 _FLOAT: dict[str, Callable[..., Value]] = {
     **{name: _llvm(name) for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
     "div": operator.truediv,
-    "min": lambda x, y: select(y != y, y, minimum(x, y)),
-    "max": lambda x, y: select(y != y, y, maximum(x, y)),
+    "min": lambda x, y: _or_nan(minimum(x, y), y),
+    "max": lambda x, y: _or_nan(maximum(x, y), y),
     "floordiv": lambda x, y: _float_divmod(x, y)[0],
     "mod": lambda x, y: _float_divmod(x, y)[1],
 }

@@ -10,7 +10,7 @@ from opsmith.ir import walk
 from opsmith.ir.expressions import Const, Expr, Op, Var, equal, every, op, product, select
 from opsmith.ir.statements import Allocate, Argument, Body, Function, Stmt, contiguous_strides
 
-_WORTH_SPECIALISING = 4096
+_WORTH_SPECIALISING = 256
 """The fewest cells for which tiny inner extents, such as 3 channels, are compiled in."""
 
 

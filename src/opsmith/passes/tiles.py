@@ -35,7 +35,7 @@ from opsmith.passes.groups import ROWS, SHORT_ROW, narrowed, reducing_lanes, row
 from opsmith.passes.simplify.dead import remove_dead_code
 from opsmith.passes.strips import INDEPENDENT, PLANNED, Expansion, Strip, fallback, scratch
 
-_TILE_BYTES = 16 << 10
+_TILE_BYTES = 32 << 10
 _MAX_BLOCKS = 32
 _FEW_ROWS = 16
 _FEW_CELLS = 4096
@@ -101,7 +101,7 @@ class _Columns:
         self._loop, self._nests = loop, nests
         totals = [_totals(loop, nest) for nest in nests.values()]
         size = max(sum(var.dtype.size for var in each) for each in totals)
-        most: Expr = Const(max(_TILE_BYTES // max(size, 4) & -64, 64))
+        most: Expr = Const(max(_TILE_BYTES // (size or 8) & -64, 64))
         if not all(totals):  # Then tiles are all that threads can share.
             most = minimum(most, maximum(ceil_div(loop.trips, 8), 256))
         self._strip = Strip.even(loop, most, 64)

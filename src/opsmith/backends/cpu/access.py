@@ -15,6 +15,7 @@ from opsmith.backends.llvm.values import (
     intrinsic,
     llvm_type,
     mangled,
+    select,
     trailing_zeros,
 )
 from opsmith.ir.dtypes import BOOL, U8, DType, integer
@@ -31,6 +32,8 @@ class Place(NamedTuple):
     offset: Value
     lanes: int = 1
     step: int | None = None
+    streams: Value | None = None
+    """Whether stores should pass the cache by, if they may."""
 
     @property
     def dtype(self) -> DType:
@@ -43,6 +46,14 @@ class Place(NamedTuple):
 
 def load(place: Place, mask: Value | None, *, unchanging: bool = False) -> Value:
     value = _load(place, mask, unchanging)
+    return _swapped(value, place.tensor).to(held_as(place.tensor.dtype))
+
+
+def load_scattered(
+    place: Place, cells: Sequence[int], owners: Sequence[int], mask: Value | None
+) -> Value:
+    """Distinct cells near a place, each wanted if its owner's lane of the mask is."""
+    value = _covering(place, cells, owners, mask, unchanging=False)
     return _swapped(value, place.tensor).to(held_as(place.tensor.dtype))
 
 
@@ -97,15 +108,21 @@ def _load(place: Place, mask: Value | None, unchanging: bool) -> Value:
         return _masked("gather", place, mask)
     if step == 1:
         return _masked("load", place, mask)
-    # Whole vectors that cover the cells. The last one ends with them, so it reads nothing beyond.
-    cells = [lane * step for lane in range(lanes)]
-    starts = [*range(min(cells), max(cells) + 1 - lanes, lanes), max(cells) + 1 - lanes]
-    parts = []
+    return _covering(place, [lane * step for lane in range(lanes)], range(lanes), mask, unchanging)
+
+
+def _covering(
+    place: Place, cells: Sequence[int], owners: Sequence[int], mask: Value | None, unchanging: bool
+) -> Value:
+    """Load whole vectors that cover the cells. The last ends with them, so nothing beyond is read."""
+    lanes, owner = place.lanes, dict(zip(cells, owners, strict=True))
+    last = max(cells) + 1 - lanes
+    starts, parts = [*range(min(cells), last, lanes), last], []
     for start in starts:
         covered = range(start, start + lanes)
-        wanted = None if mask is None else mask.shuffle([n // step for n in covered])
-        if wanted is not None and step > 1:
-            wanted &= wanted.b.vector([n % step == 0 for n in covered], BOOL)
+        wanted = None if mask is None else mask.shuffle([owner.get(n, 0) for n in covered])
+        if wanted is not None and not all(n in owner for n in covered):
+            wanted &= wanted.b.vector([n in owner for n in covered], BOOL)
         parts.append(_load(place.moved(start, lanes), wanted, unchanging))
     holders = [next(n for n, start in enumerate(starts) if 0 <= c - start < lanes) for c in cells]
     picks = [n * lanes + cell - starts[n] for n, cell in zip(holders, cells, strict=True)]
@@ -113,10 +130,20 @@ def _load(place: Place, mask: Value | None, unchanging: bool) -> Value:
 
 
 def _store_adjacent(place: Place, value: Value, mask: Value | None) -> None:
-    if mask is None:
-        place.base.b.store(place.base, place.offset, value)
-    else:
+    b, size = place.base.b, value.lanes * value.dtype.size
+    alignment = min(size & -size, b.module.target.vector_bits // 8)
+    if mask is not None:
         _masked("store", place, mask, value)
+    elif place.streams is None or alignment < 16:
+        b.store(place.base, place.offset, value)
+    else:
+        # No fence follows: the atomic operations that pass a result to another thread serve.
+        excess = place.base + place.offset & select(place.streams, alignment - 1, -1)
+        with b.branch(excess == 0, likely=False) as (past, through):
+            with past:
+                b.stream(place.base, place.offset, value, alignment)
+            with through:
+                b.store(place.base, place.offset, value)
 
 
 def _spread(place: Place, first: int) -> Place:

@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext
 
 from opsmith.analysis.reductions import settled
 from opsmith.backends.cpu.access import store_positions
+from opsmith.backends.cpu.channels import leading_channels, store_channels
 from opsmith.backends.cpu.frame import REHEARSAL, Status
 from opsmith.backends.cpu.lanes import Lanes
 from opsmith.backends.cpu.routine import Routine
@@ -31,7 +32,14 @@ class Emitter:
         """In a vector loop, the lanes that have left each block."""
 
     def run(self, body: s.Body) -> None:
+        done = 0
         for position, stmt in enumerate(body):
+            if position < done:
+                continue
+            if channels := leading_channels(body[position:], self._lanes):
+                store_channels(channels, self._lanes)
+                done = position + len(channels)
+                continue
             if walk.bodies(stmt):
                 self._lanes.release_stores()
             self._statement(stmt)

@@ -18,7 +18,10 @@ from opsmith.backends.llvm.builder import Builder, Variable
 from opsmith.backends.llvm.values import Value
 from opsmith.ir import walk
 from opsmith.ir.dtypes import I64
-from opsmith.ir.expressions import Const, Expr, Load, Op, Tensor, Var
+from opsmith.ir.expressions import Const, Expr, Load, Op, Tensor, Var, product
+
+BEYOND_CACHE = 24 << 20
+"""Bytes of a result that would not be in the cache by the time they are read."""
 
 
 @dataclass
@@ -37,6 +40,8 @@ class Lanes:
     written: Set[Tensor]
     names: dict[Var | Tensor, Value | Variable]
     """A tensor's value is its address. The vector counter's is that of the first lane."""
+    unread: Set[Tensor] = frozenset()
+    """What the code of this function stores and never loads."""
     count: int = 1
     counter: Var | None = None
     varying: Set[Var] = frozenset()
@@ -69,14 +74,19 @@ class Lanes:
                 return access.load(
                     place, self.mask if place.lanes > 1 else None, unchanging=unchanging
                 )
+            case Op():
+                return self.operation(expr, part)
+        raise AssertionError(expr)
+
+    def operation(self, expr: Op, part: Callable[[Expr], Value]) -> Value:
+        """`part` is asked for the value of each operand in turn."""
+        match expr:
             case Op("cast", (x,)):
                 return convert(part(x), x.dtype, expr.dtype)
             case Op("floordiv" | "mod" as name, (x, Const(int(divisor)))) if divisor > 0:
                 quotient = floor_divide_by(dividend := part(x), divisor)
                 return quotient if name == "floordiv" else dividend - quotient * divisor
-            case Op(name, args):
-                return operate(name, [part(arg) for arg in args])
-        raise AssertionError(expr)
+        return operate(expr.name, [part(arg) for arg in expr.args])
 
     def named(self, name: Var | Tensor) -> Value:
         found = self.names[name]
@@ -94,8 +104,15 @@ class Lanes:
             return Place(tensor, base, first, self.count, step)
         return Place(tensor, base + first, self._steps() * self.value(stride), self.count)
 
+    def target(self, cell: Load) -> Place:
+        place = self.place(cell)._replace(lanes=self.count)
+        if cell.tensor in self.unread and self.count > 1 and self.mask is None:
+            size = product(self.layouts.shapes[cell.tensor]) * cell.dtype.size
+            place = place._replace(streams=self.value(size >= BEYOND_CACHE))
+        return place
+
     def store(self, cell: Load, value: Value) -> None:
-        place, offset = self.place(cell)._replace(lanes=self.count), self.layouts.offset(cell)
+        place, offset = self.target(cell), self.layouts.offset(cell)
         held = self._held.get(cell.tensor)
         if held and constant(offset - held.offset) == len(held.values) * cell.dtype.size:
             held.values.append(value)

@@ -198,7 +198,8 @@ class Routine:
             names[stmt.var] = chunk
             routine = Routine(program, inner, inner.load(record), chunk)
             with routine.running(stmt.body):
-                run(routine, Lanes(inner, program.layouts, lanes.written, names))
+                unread = walk.stored(stmt.body) - _reused(stmt.body)
+                run(routine, Lanes(inner, program.layouts, lanes.written, names, unread))
         # The second word is the number of the first chunk that is handed over.
         words: list[Operand] = [self.frame.address, 0, *map(to_word, shared.values())]
         record, count = self._record(words), lanes.value(stmt.count)
@@ -222,9 +223,14 @@ class Routine:
             self.leave(Status.FAILED)
 
 
+def _reused(body: s.Body) -> set[Tensor]:
+    return walk.allocated(body) | {cell.tensor for cell in walk.loads(*walk.all_exprs(body))}
+
+
 def _needed(body: s.Body, lanes: Lanes) -> list[Var | Tensor]:
     tensors = {cell.tensor for cell in walk.cells(body)}
     strides = (stride for tensor in tensors for stride in lanes.layouts.strides[tensor])
-    used = tensors | walk.variables(*walk.all_exprs(body), *strides)
+    extents = (extent for tensor in walk.stored(body) for extent in lanes.layouts.shapes[tensor])
+    used = tensors | walk.variables(*walk.all_exprs(body), *strides, *extents)
     own = walk.defined(body) | walk.allocated(body)
     return [name for name in lanes.names if name in used and name not in own]

@@ -137,8 +137,8 @@ class VectorLoop:
 
     def _at(self, index: Value, lanes: int, mask: Value | None) -> Lanes:
         outer, var = self._outer, self._loop.var
-        names = outer.names | {var: index}
-        return Lanes(outer.b, outer.layouts, outer.written, names, lanes, var, self._varying, mask)
+        shared = outer.b, outer.layouts, outer.written, outer.names | {var: index}, outer.unread
+        return Lanes(*shared, lanes, var, self._varying, mask)
 
 
 def _widest(loop: For) -> int:

@@ -10,7 +10,7 @@ from llvmlite import ir
 
 from opsmith.backends.llvm.target import Target
 from opsmith.backends.llvm.values import Operand, Value, literal, llvm_type
-from opsmith.ir.dtypes import BOOL, I8, I64, DType
+from opsmith.ir.dtypes import BOOL, I8, I32, I64, DType
 
 POINTER = ir.PointerType()
 
@@ -182,9 +182,9 @@ class Builder:
             yield
 
     @contextmanager
-    def branch(self, condition: Value) -> Iterator[tuple[Any, Any]]:
+    def branch(self, condition: Value, *, likely: bool | None = None) -> Iterator[tuple[Any, Any]]:
         """`with b.branch(c) as (then, otherwise):`, holding `with then:` and `with otherwise:`."""
-        with self.raw.if_else(condition.raw) as arms:
+        with self.raw.if_else(condition.raw, likely) as arms:
             yield arms
 
     def ret(self, value: Operand | None = None) -> None:
@@ -248,6 +248,11 @@ class Builder:
 
     def store(self, address: Value, offset: Operand, value: Operand) -> Any:
         return self.raw.store(self.value(value).raw, self.pointer(address, offset), align=1)
+
+    def stream(self, address: Value, offset: Operand, value: Value, alignment: int) -> None:
+        """Store without first reading the line into the cache."""
+        store = self.raw.store(value.raw, self.pointer(address, offset), align=alignment)
+        store.set_metadata("nontemporal", self.module.raw.add_metadata([literal(1, I32)]))
 
     def _address(self, pointer: Any) -> Value:
         return Value(self, self.raw.ptrtoint(pointer, llvm_type(I64)), I64)
