@@ -29,6 +29,7 @@ from opsmith.ir.expressions import (
 from opsmith.ir.statements import Body, For, Function, Let, Loop, Schedule, Stmt
 from opsmith.passes.simplify import simplify
 
+EDGES = Schedule("it runs only the edge cases", brief=True)
 _EDGE = 32
 
 
@@ -74,7 +75,7 @@ class _Middle:
             Let(end, select(valid, high, low)),
         )
         middle = replace(loop, start=low, stop=end, body=body).noting("edges split off")
-        edge = replace(loop, schedule=Schedule("it runs only the edge cases", brief=True))
+        edge = replace(loop, schedule=EDGES)
         before = walk.clone((replace(edge, stop=low),)) if self._lows else ()
         after = walk.clone((replace(edge, start=end),)) if self._highs else ()
         return (*lets, *before, middle, *after)

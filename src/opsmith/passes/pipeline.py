@@ -19,6 +19,7 @@ from opsmith.passes.compact import compact
 from opsmith.passes.defer import mark_deferrable
 from opsmith.passes.distribute import distribute
 from opsmith.passes.fills import skip_fills
+from opsmith.passes.fission import split_sums
 from opsmith.passes.fuse import fuse
 from opsmith.passes.groups import group_rows
 from opsmith.passes.hits import expand_hits
@@ -56,6 +57,7 @@ PASSES: tuple[Callable[[Function, Call], Body], ...] = (
     unroll,
     simplify,
     # Reductions into cells become reductions into variables, with the summed loops innermost.
+    split_sums,
     move_kept_loops_out,
     promote_cells,
     simplify,

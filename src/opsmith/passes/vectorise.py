@@ -10,6 +10,7 @@ from opsmith.analysis.work import own_cost
 from opsmith.ir import walk
 from opsmith.ir.expressions import Load
 from opsmith.ir.statements import Allocate, Body, For, Function, If, Loop, Stmt
+from opsmith.passes.partition import EDGES
 from opsmith.passes.strips import fallback
 
 _LANES = 8
@@ -30,12 +31,16 @@ def vectorise(function: Function, call: Call) -> Body:
             costs.extend(cost for _, cost in chosen)
             return tuple(inner for inner, _ in chosen)
 
+        if _is_edge(stmt):
+            return stmt, 0
         inside, cost = walk.map_bodies(stmt, visit), sum(costs)
         if isinstance(stmt, For | Loop) and not walk.contains(stmt.body, For, Loop):
             cost = _LANES * (_arithmetic(stmt.body) + 4 * len(walk.cells(stmt.body)))
         if not isinstance(stmt, For) or not _can_be_lanes(stmt):
             return inside, cost
-        own = sum(_vector_cost(loop, stmt, layouts) for loop in innermost(stmt))
+        own = sum(
+            _vector_cost(loop, stmt, layouts) for loop in innermost(stmt) if not _is_edge(loop)
+        )
         if own >= cost:
             return inside, cost
         lanes = stmt.noting("vectorised", vector=True)
@@ -44,6 +49,10 @@ def vectorise(function: Function, call: Call) -> Body:
         return lanes, own
 
     return tuple(best(stmt)[0] for stmt in function.body)
+
+
+def _is_edge(stmt: Stmt) -> bool:
+    return isinstance(stmt, For) and stmt.schedule.obstacle == EDGES.obstacle
 
 
 def _can_be_lanes(loop: For) -> bool:
