@@ -11,6 +11,7 @@ import weakref
 
 import numpy as np
 import pytest
+from integrations.kernels import runs_natively
 from language.agreement import check, same
 
 from opsmith import Kernel, kernel
@@ -23,18 +24,6 @@ def affine(a, /, scale=2, *, shift=0.5):
     for i in grid(a.shape):
         out[i] = a[i] * scale + shift
     return out
-
-
-def runs_natively(call):
-    """Whether the second such call runs no Python but `call` itself."""
-    call()
-    frames = []
-    sys.setprofile(lambda frame, event, _: event == "call" and frames.append(frame))
-    try:
-        call()
-    finally:
-        sys.setprofile(None)
-    return len(frames) == 1
 
 
 def test_keywords_and_defaults():

@@ -6,13 +6,14 @@ import ctypes
 import enum
 import struct
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from opsmith.ir.dtypes import I64, U64, DType
 from opsmith.ir.statements import MAX_EXTENT
+from opsmith.jit.frameworks import framework_of, require_host
 from opsmith.language.elements import ElementType, dtype_named_by
 from opsmith.language.promotion import Kind
 from opsmith.language.signature import (
@@ -27,6 +28,7 @@ from opsmith.runtime import dispatch
 from opsmith.runtime.dispatch import Tag
 
 _ELEMENT_TYPES = {dtype: ElementType(dtype) for dtype in DType}
+_ADMITTED: set[np.dtype[Any]] = set()  # NumPy takes microseconds to name a dtype.
 
 
 class Adapter:
@@ -34,7 +36,7 @@ class Adapter:
 
     def __init__(self) -> None:
         self._originals: dict[int, Any] = {}
-        self._wrap: Callable[[Any], Any] | None = None
+        self._like: Any = None
 
     def argument(self, name: str, value: Any, constant: bool) -> Any:
         match value:
@@ -56,9 +58,13 @@ class Adapter:
                 )
             case np.dtype() if dtype := dtype_named_by(value):
                 return value if value is np.dtype(value.type) else _ELEMENT_TYPES[dtype]
+            case _ if framework_of(value.__class__):
+                return self.array(name, value)
             case _ if callable(value) or isinstance(value, enum.Enum):
                 return value
-            case list() | range() | memoryview() | bytearray():
+            case list() | range():
+                return self.array(name, value)
+            case _ if _is_buffer(value):
                 return self.array(name, value)
             case _ if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
                 return self.array(name, value)
@@ -70,31 +76,61 @@ class Adapter:
     def result(self, value: Any) -> Any:
         if isinstance(value, tuple | list):
             return type(value)(map(self.result, value))
-        if not isinstance(value, np.ndarray):
-            return value
         if id(value) in self._originals:
             return self._originals[id(value)]
-        return self._wrap(value) if self._wrap else value
+        if value is None or self._like is None:
+            return value
+        if framework := framework_of(self._like.__class__):
+            return framework.wrap(np.asarray(value), self._like)
+        return self._like.__array_wrap__(value) if isinstance(value, np.ndarray) else value
+
+    def original(self, array: np.ndarray[Any, Any]) -> Any:
+        return self._originals[id(array)]
 
     def array(self, name: str, value: Any) -> np.ndarray[Any, Any]:
+        array = self._view(name, value)
+        if array.dtype not in _ADMITTED:
+            dispatch.register(array_type(array, name).dtype)
+            _ADMITTED.add(array.dtype)
+        if max(array.shape, default=0) > MAX_EXTENT:
+            raise ValueError(f"{name} has an axis longer than the limit of {MAX_EXTENT}")
+        self._originals[id(array)] = value
+        return array
+
+    def _view(self, name: str, value: Any) -> np.ndarray[Any, Any]:
         if type(value).__module__.startswith("numpy.ma"):
             raise TypeError(
                 f"{name} is a masked array, whose mask a kernel would ignore: fill it first"
             )
-        array = np.asarray(value)
-        dispatch.register(array_type(array, name).dtype)
-        if max(array.shape, default=0) > MAX_EXTENT:
-            raise ValueError(f"{name} has an axis longer than the limit of {MAX_EXTENT}")
-        if not isinstance(value, np.ndarray):
-            self._wrap = self._wrap or getattr(value, "__array_wrap__", None)
-            if isinstance(value, list) or (array.base is None and np.asarray(value) is not array):
-                array.flags.writeable = False  # A write to a copy would be lost.
-        self._originals[id(array)] = value
+        if isinstance(value, np.ndarray | np.generic):
+            return np.asarray(value)
+        framework = framework_of(value.__class__)
+        if self._like is None and (framework or hasattr(value, "__array_wrap__")):
+            self._like = value
+        if framework:
+            require_host(name, framework.device(value))
+            return framework.view(name, value)
+        if isinstance(value, list | tuple) and any(framework_of(x.__class__) for x in value):
+            raise TypeError(f"{name} is a list of tensors, but must be one tensor: stack them")
+        array = np.asarray(memoryview(value) if isinstance(value, bytes) else value)
+        if isinstance(value, list) or (array.base is None and np.asarray(value) is not array):
+            array.flags.writeable = False  # A write to a copy would be lost.
         return array
 
 
+def _is_buffer(value: Any) -> bool:
+    try:
+        memoryview(value).release()
+    except TypeError:
+        return False
+    return True
+
+
 def _holds_arrays(items: Sequence[Any]) -> bool:
-    return any(getattr(item, "ndim", 0) or isinstance(item, np.ndarray) for item in items)
+    return any(
+        getattr(item, "ndim", 0) or isinstance(item, np.ndarray) or framework_of(item.__class__)
+        for item in items
+    )
 
 
 def _numpy_scalar(name: str, value: np.generic, constant: bool) -> Any:

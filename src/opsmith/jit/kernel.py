@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 import os
@@ -9,10 +10,12 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, Self, TypeVar, cast
 
 from opsmith import language
+from opsmith.jit import frameworks
 from opsmith.jit.arguments import Adapter, leaves, signature_of
+from opsmith.jit.frameworks import Call
 from opsmith.jit.variants import Compiled, Variant
 from opsmith.language import source
 from opsmith.language.captures import Captures, KernelFunction, fingerprint, require_ordinary
@@ -82,14 +85,14 @@ class Kernel(dispatch.Dispatcher, KernelFunction):
 
     @_hiding_the_compiler
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        arguments, adapter = self._bind(args, kwargs)
-        return adapter.result(self._run(arguments))
+        if frameworks.is_compiling():
+            return frameworks.compiled_call(self, args, kwargs)
+        return self._call(Call(self, self._values(args, kwargs), interpreted=False))
 
     @_hiding_the_compiler
     def interpret(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the source in Python, by the same rules, so that `print` and `pdb` work."""
-        arguments, adapter = self._bind(args, kwargs)
-        return adapter.result(self._interpreted(arguments))
+        return self._call(Call(self, self._values(args, kwargs), interpreted=True))
 
     @_hiding_the_compiler
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
@@ -116,22 +119,39 @@ class Kernel(dispatch.Dispatcher, KernelFunction):
     def __repr__(self) -> str:
         return f"<kernel {self.function.__qualname__}>"
 
-    def __reduce__(self) -> str:
-        """Pickle and copy by name, as a function is."""
-        return str(self.function.__qualname__)
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        from opsmith.jit.pickling import reduce
+
+        return reduce(self)
+
+    def __copy__(self, memo: object = None) -> Self:
+        return self
+
+    __deepcopy__ = __copy__
+
+    def _call(self, call: Call) -> Any:
+        if framework := frameworks.interceptor(call):
+            return framework.call(call)
+        arguments = self._adapt(call.values, adapter := Adapter())
+        return adapter.result((self._interpreted if call.interpreted else self._run)(arguments))
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call:
-        values: Sequence[Any] = args
+        adapter = Adapter()
+        return _Call(self._adapt(self._values(args, kwargs), adapter), adapter)
+
+    def _values(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
         if kwargs or not len(args) == len(self._names) == self.function.__code__.co_argcount:
             try:
                 bound = self._signature.bind(*args, **kwargs)
             except TypeError as error:
                 raise TypeError(f"{self.function.__name__}(): {error}") from None
             bound.apply_defaults()
-            values = list(bound.arguments.values())
-        adapter = Adapter()
+            return list(bound.arguments.values())
+        return args
+
+    def _adapt(self, values: Sequence[Any], adapter: Adapter) -> tuple[Any, ...]:
         pairs = zip(self._names, values, strict=True)
-        return _Call(tuple(self._adapted(adapter, *pair) for pair in pairs), adapter)
+        return tuple([self._adapted(adapter, parameter, value) for parameter, value in pairs])
 
     def _adapted(self, adapter: Adapter, parameter: Parameter, value: Any) -> Any:
         return adapter.argument(parameter.name, value, parameter.constant)
@@ -147,6 +167,10 @@ class Kernel(dispatch.Dispatcher, KernelFunction):
 
     def _rehearse(self, arguments: tuple[Any, ...]) -> None:
         Kernel._run(self, arguments, Mode.REHEARSE)
+
+    def _calls(self, arguments: tuple[Any, ...]) -> list[tuple[Any, ...]]:
+        """The arguments of each call that is made of the function."""
+        return [arguments]
 
     def _sample(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         """The arguments for which to show the code."""
@@ -195,6 +219,7 @@ class Kernel(dispatch.Dispatcher, KernelFunction):
                 yield self._install(compiled, captures, arguments)
         scheduled = self._schedule(arguments)
         compiled = scheduled.compiled(runnable(self._target))
+        compiled = dataclasses.replace(compiled, written=scheduled.source.written)
         cache.store(name, compiled.dumps())
         self._compiled[name] = [compiled, *known][: cache.MAX_ENTRIES_PER_KEY]
         yield self._install(compiled, scheduled.captures, arguments)
@@ -236,6 +261,16 @@ def _is_annotated(parameter: inspect.Parameter, name: str) -> bool:
     return annotation is getattr(language, name) or str(annotation).rpartition(".")[2] == name
 
 
-def kernel(function: Callable[..., Any]) -> Kernel:
+if TYPE_CHECKING:
+
+    class KernelOf(Kernel, Generic[_P]):
+        """What lets an editor show the function's own parameters."""
+
+        def __call__(self, /, *args: _P.args, **kwargs: _P.kwargs) -> Any: ...
+        def interpret(self, /, *args: _P.args, **kwargs: _P.kwargs) -> Any: ...
+        def explain(self, /, *args: _P.args, **kwargs: _P.kwargs) -> Explanation: ...
+
+
+def kernel(function: Callable[_P, Any]) -> KernelOf[_P]:
     """Compile a function of plain loops over tensors. It gives the result those loops would."""
-    return Kernel(function)
+    return cast("KernelOf[_P]", Kernel(function))

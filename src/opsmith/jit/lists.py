@@ -10,7 +10,7 @@ import numpy as np
 from opsmith.jit.arguments import Adapter
 from opsmith.jit.kernel import Candidate, Kernel, lock
 from opsmith.language.signature import Parameter
-from opsmith.runtime import dispatch
+from opsmith.runtime import dispatch, foreign
 from opsmith.runtime.dispatch import Mode, Outcome
 
 
@@ -45,9 +45,12 @@ class ListKernel(Kernel):
         return self._on_copies(arguments, super()._run) if result == Outcome.READY else result
 
     def _rehearse(self, arguments: tuple[Any, ...]) -> None:
+        for call in self._calls(arguments):
+            super()._rehearse(call)
+
+    def _calls(self, arguments: tuple[Any, ...]) -> list[tuple[Any, ...]]:
         self._require_equal_lengths(arguments)
-        for position in range(len(arguments[0])):
-            super()._rehearse(_item(arguments, position))
+        return [_item(arguments, position) for position in range(len(arguments[0]))]
 
     def _sample(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         if not arguments[0]:
@@ -71,6 +74,7 @@ class ListKernel(Kernel):
             results.append(run(tuple(call)))
         for array, copy in pairs:
             array[...] = copy
+            foreign.touch(array)
         originals = {id(copy): array for array, copy in pairs}
         return [_restored(result, originals) for result in results]
 

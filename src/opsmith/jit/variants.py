@@ -14,7 +14,7 @@ import numpy as np
 from opsmith.backends.cpu.frame import ENTRY
 from opsmith.ir.dtypes import DType
 from opsmith.ir.source import Failure, Path, Placeholder, render
-from opsmith.language.captures import MISSING, Captures
+from opsmith.language.captures import Captures
 from opsmith.runtime import dispatch, library
 
 
@@ -26,6 +26,8 @@ class Compiled:
     arrays: tuple[Path, ...]
     """The captured arrays that follow the passed arguments."""
     outputs: frozenset[DType]
+    written: tuple[bool, ...] = ()
+    """For each array, whether the code may write it."""
 
     def dumps(self) -> bytes:
         return pickle.dumps(self)
@@ -59,14 +61,13 @@ class Variant:
         """`passed` is the part of the key that comes before the captured arrays."""
         self._compiled, self._captures, self._built_in = compiled, captures, built_in
         arrays = [id(captures[path]) for path in compiled.arrays]
-        watches = [
-            (access, id(holder), id(name), 0 if found is MISSING else id(found))
-            for access, holder, name, found in ([] if built_in else captures.watches)
-        ]
+        watches = [] if built_in else captures.watches
+        written = [position for position, writes in enumerate(compiled.written) if writes]
         total = sum(word * (2 * position + 1) for position, word in enumerate(passed))
         wrapped = (total + (1 << 63)) % (1 << 64) - (1 << 63)
-        header = compiled.linked[ENTRY], wrapped, len(key), len(arrays), len(watches)
-        self.record = dispatch.words([*header, *key, *arrays, *(x for w in watches for x in w)])
+        header = compiled.linked[ENTRY], wrapped, *map(len, (key, arrays, watches, written))
+        start = dispatch.words([*header, *key, *arrays])
+        self.record = start + dispatch.watch_table(watches) + dispatch.words(written)
 
     def exception(self, number: int, data: bytes) -> BaseException:
         exception, message, span = self._compiled.failures[number]

@@ -10,13 +10,14 @@ from opsmith.mindspore.context import (
     set_context,
     set_device,
 )
+from opsmith.mindspore.ops.gradients import grad, value_and_grad
 from opsmith.mindspore.unsupported import refuse_other_names
 
 tensor = Tensor
 
 __all__ = [
-    "GRAPH_MODE", "PYNATIVE_MODE", "Tensor", "common", "context", "dtype", "get_context", "nn",
-    "ops", "set_context", "set_device", "tensor",
+    "GRAPH_MODE", "PYNATIVE_MODE", "Tensor", "common", "context", "dtype", "get_context", "grad",
+    "nn", "ops", "set_context", "set_device", "tensor", "value_and_grad",
 ]  # fmt: skip
 __all__ += dtype.__all__
 __getattr__ = refuse_other_names(__name__)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.ir.dtypes import BF16, DType
+from opsmith.language.captures import MISSING, Watch
 from opsmith.language.signature import Parameter
 from opsmith.runtime import library
 
@@ -133,15 +134,29 @@ def invoke(table: bytes, arguments: tuple[Any, ...], variants: tuple[Any, ...], 
 
     For lists, ~n instead of NotImplemented names the position that no variant suits.
     """
-    return _function("opsmith_invoke", 4)(table, arguments, variants, mode)
+    return function("opsmith_invoke", 4)(table, arguments, variants, mode)
 
 
 def describe(
     table: bytes, arguments: tuple[Any, ...], arrays: tuple[Any, ...]
 ) -> tuple[array[int], array[int]] | None:
     """The key and the words of a call, with some captured arrays. None if they pass a limit."""
-    found = _function("opsmith_describe", 3)(table, arguments, arrays)
+    found = function("opsmith_describe", 3)(table, arguments, arrays)
     return found and (array("q", found[0]), array("q", found[1]))
+
+
+def watch_table(watches: Iterable[Watch]) -> bytes:
+    """`Watch` records. The caller keeps the objects alive."""
+    return words(
+        word
+        for access, holder, key, found in watches
+        for word in (access, id(holder), id(key), 0 if found is MISSING else id(found))
+    )
+
+
+def holds(table: bytes) -> bool:
+    """Whether each watch of a table still finds what it did."""
+    return bool(function("opsmith_holds", 1)(table))
 
 
 @functools.cache
@@ -171,5 +186,6 @@ def _symbols() -> dict[str, int]:
 
 
 @functools.cache
-def _function(name: str, parameters: int) -> Any:
+def function(name: str, parameters: int) -> Any:
+    """One of the library's, which takes and gives Python objects."""
     return ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.py_object] * parameters)(_symbols()[name])

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
     from opsmith.backends.llvm.target import Target
 
 # The modules of `runtime.native` whose `define` adds to the library.
-_GENERATORS = ("threads", "memory", "clear", "frames", "arguments", "queue", "call", "lists")
+_GENERATORS = (
+    "threads", "memory", "clear", "frames", "arguments", "queue", "dlpack", "foreign", "call",
+    "lists",
+)  # fmt: skip
 # Exported functions with this prefix are called once after linking, in order and with the GIL.
 _INITIALISER = "opsmith_initialise_"
 _CACHE_KEY = "the runtime library"
@@ -82,7 +85,9 @@ def _link(image: bytes) -> _Linked:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(linked))
     addresses = {name: linked[name] for name in names}
     threads.attach(addresses)
-    retained = min(1 << 30, limits.memory() // 16)
+    # Dask's workers set this limit on malloc, because memory that is kept counts against theirs.
+    allowed = limits.setting("MALLOC_TRIM_THRESHOLD_")
+    retained = min(1 << 30, limits.memory() // 16, 1 << 30 if allowed is None else allowed)
     ctypes.c_int64.from_address(addresses["opsmith_memory_limit"]).value = retained
     for name in names:
         if name.startswith(_INITIALISER):

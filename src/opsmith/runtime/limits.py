@@ -29,6 +29,12 @@ def memory(root: str = "/") -> int:
     return min(limits)
 
 
+def setting(name: str) -> int | None:
+    """The number that starts another library's environment variable. Errors are its to report."""
+    first = os.environ.get(name, "").partition(",")[0].strip()
+    return int(first) if first.isdecimal() else None
+
+
 def _control_groups(controller: str, root: str) -> Iterator[str]:
     """The folders of this process's cgroups and of their visible ancestors, whose limits all apply.
 

@@ -26,7 +26,7 @@ def get_num_threads() -> int:
     """The number of threads that a kernel may use, the calling one included.
 
     Until it is set, this is OPSMITH_NUM_THREADS, or else the number of processors that the
-    process's affinity and its container's CPU quota allow.
+    process's affinity, its container's CPU quota and OMP_NUM_THREADS allow.
     """
     return _thread_count.get()
 
@@ -68,7 +68,9 @@ class _Setting:
 def _default_thread_count() -> int:
     text = os.environ.get("OPSMITH_NUM_THREADS", "").strip()
     if not text:
-        return min(limits.processors(), MAX_THREADS)
+        # This is how Dask, torchrun and joblib give each of their workers its share.
+        share = limits.setting("OMP_NUM_THREADS") or MAX_THREADS
+        return min(limits.processors(), share, MAX_THREADS)
     if not text.isdecimal():
         raise ValueError(
             f"OPSMITH_NUM_THREADS must be an integer from 1 to {MAX_THREADS}, not {text!r}"

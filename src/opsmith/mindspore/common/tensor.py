@@ -114,9 +114,11 @@ class Tensor:
             raise ValueError(f"a tensor of {self.dtype} cannot become {dtype} without a copy")
         return array
 
-    def __array_wrap__(self, array: NDArray[Any], *details: Any) -> Any:
-        """Kernels give tensors. NumPy's functions pass details, and give arrays as in MindSpore."""
-        return (array if array.ndim else array[()]) if details else wrap(array)
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._array.__dlpack_device__()
 
     def __getitem__(self, index: Any) -> Tensor:
         return wrap(self._array[unwrap(index)])

@@ -1,6 +1,7 @@
 """Operators, and the means of defining one."""
 
 from opsmith.mindspore.ops.custom import Custom
+from opsmith.mindspore.ops.gradients import GradOperation, stop_gradient
 from opsmith.mindspore.ops.hybrid import kernel, ms_hybrid, ms_kernel
 from opsmith.mindspore.ops.op_info_register import CustomRegOp, DataType, custom_info_register
 from opsmith.mindspore.ops.reductions import (
@@ -20,4 +21,5 @@ __all__ = [
     "ReduceMin", "ReduceProd", "ReduceSum", "custom_info_register", "kernel", "ms_hybrid",
     "ms_kernel", "nonzero",
 ]  # fmt: skip
+__all__ += ["GradOperation", "stop_gradient"]
 __getattr__ = refuse_other_names(__name__)

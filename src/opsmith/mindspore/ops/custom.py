@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import takewhile
 from typing import Any, Self
 
@@ -14,6 +14,8 @@ from opsmith.jit.kernel import Kernel
 from opsmith.language.elements import ElementType
 from opsmith.mindspore.common.dtype import pytype_to_dtype
 from opsmith.mindspore.common.tensor import Tensor, unwrap, wrap
+from opsmith.mindspore.common.traced import Traced, record, untraced
+from opsmith.mindspore.ops.gradients import flattened
 from opsmith.mindspore.ops.op_info_register import attribute_defaults
 
 # Programs often make the operator anew for each call, which should not load its code again.
@@ -59,7 +61,12 @@ class Custom:
         # A small kernel takes less time than a few Python calls, so the usual case makes none.
         arguments = []
         for x in args:
-            arguments.append(x._array if type(x) is Tensor else unwrap(x))
+            if type(x) is Tensor:
+                arguments.append(x._array)
+            elif type(x) is float or type(x) is int or not _is_traced(x):
+                arguments.append(unwrap(x))
+            else:
+                return self._recorded(args)
         result = self._run(*arguments)
         if type(result) is np.ndarray:
             output = object.__new__(Tensor)
@@ -76,6 +83,35 @@ class Custom:
         """Keep an attribute meant for MindSpore's own compiler."""
         self.attrs[name] = value
         return self
+
+    def _recorded(self, args: tuple[Any, ...]) -> Any:
+        """A call under `grad`."""
+        if self.bprop:
+            return self._with_bprop(self.bprop, args)
+        if self.func_type == "pyfunc":
+            raise TypeError(f"{self._name} is a pyfunc, so its gradient needs a bprop")
+        output = self._run(*args)
+        if self.out_shape is not None:
+            self._check_shapes(args, output)
+        if self.out_dtype is not None:
+            self._check_dtypes(args, output)
+        return output
+
+    def _with_bprop(self, bprop: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        inputs = untraced(args)
+        output = self(*inputs)
+        arrays = [tensor.asnumpy() for tensor in _outputs(output)]
+
+        def pull(*cotangents: Any) -> list[Any]:
+            pairs = zip(arrays, cotangents, strict=True)
+            douts = (wrap(np.zeros_like(array) if d is None else d) for array, d in pairs)
+            found = list(flattened(bprop(*inputs, output, _in_form_of(output, douts))))
+            if any(map(_is_traced, leaves[len(found) :])) or len(found) > len(leaves):
+                raise ValueError(f"the bprop of {self._name} must give a gradient for each input")
+            return found + [None] * (len(leaves) - len(found))
+
+        leaves = list(flattened(args))
+        return _in_form_of(output, iter(record(leaves, arrays, pull)))
 
     def _check_shapes(self, args: tuple[Any, ...], output: Any) -> None:
         declared = self.out_shape
@@ -126,6 +162,16 @@ def _tensors(result: Any, convert: Callable[[Any], Tensor]) -> Any:
     if isinstance(result, tuple | list):
         return tuple(_tensors(each, convert) for each in result)
     return result if result is None or isinstance(result, Tensor) else convert(result)
+
+
+def _is_traced(value: Any) -> bool:
+    return any(isinstance(item, Traced) for item in flattened(value))
+
+
+def _in_form_of(output: Any, tensors: Iterator[Tensor]) -> Any:
+    if isinstance(output, tuple):
+        return tuple(_in_form_of(each, tensors) for each in output)
+    return None if output is None else next(tensors)
 
 
 def _outputs(output: Any) -> list[Tensor]:

@@ -9,7 +9,7 @@ from opsmith.backends.llvm.values import Value, select
 from opsmith.ir.dtypes import BOOL, I64
 from opsmith.language.captures import Access
 from opsmith.runtime.dispatch import MAX_PARAMETERS, Mode, Outcome
-from opsmith.runtime.native import frames
+from opsmith.runtime.native import foreign, frames
 from opsmith.runtime.native.arguments import Parameters, Unpacked, unpack, unpack_arrays
 from opsmith.runtime.native.objects import (
     Object,
@@ -29,13 +29,14 @@ class Dispatcher(Record):
 
 
 class Variant(Record):
-    """Followed by the key, the captured arrays and the watches."""
+    """Followed by the key, the captured arrays, the watches and the written arrays' positions."""
 
     entry = Field()
     passed_sum = Field()  # Of the part of the key that the passed arguments give.
     key_count = Field()
     array_count = Field()
     watch_count = Field()
+    written_count = Field()
 
     @property
     def key(self) -> Value:
@@ -47,6 +48,9 @@ class Variant(Record):
 
     def watch(self, position: Value) -> Watch:
         return Watch(self.arrays + self.array_count * WORD + position * Watch.size)
+
+    def written(self, number: Value) -> Value:
+        return number.b.load(self.watch(self.watch_count).address, number * WORD)
 
 
 class Watch(Record):
@@ -71,6 +75,8 @@ def define(module: Module) -> None:
         with b.when(_is_outcome(result)):
             b.ret(b.call("PyLong_FromLongLong", result))
         b.ret(result)
+    with module.function("opsmith_holds", [I64], I64) as b:
+        _all_hold(b, *b.args)
     with module.function("opsmith_describe", [I64] * 3, I64) as b:
         _describe(b, *b.args)
 
@@ -85,8 +91,17 @@ def _vectorcall(b: Builder, this: Value, arguments: Value, flagged: Value, names
             bound.set(_bind(b, parameters, arguments, given, names, slowly))
         mode = parameters.takes_lists * Mode.LISTS | Mode.WATCH
         result = _run(b, dispatcher.parameters, bound.get(), dispatcher.variants, mode)
+        with b.when(~_is_outcome(result), likely=True):
+            b.ret(result)
+        borrowed, library = foreign.borrow(bound.get(), parameters.count, slowly)
+        result = _run(b, dispatcher.parameters, tuple_items(borrowed), dispatcher.variants, mode)
+        release(borrowed)
         slowly.leave_if(_is_outcome(result))
-        b.ret(result)
+        with b.when(result == 0):
+            b.ret(0)
+        restored = b.call("foreign.restore", result, library)
+        release(result)
+        b.ret(restored)
     method = b.call("PyObject_GetAttrString", this, text(b, "__call__"))
     with b.when(method == 0):
         b.ret(0)
@@ -162,12 +177,15 @@ def _dispatch(
         frames.begin(frame, queue)
         status = b.call(variant.entry, call.address_of("words"), frame.address)
         unsuited.leave_if(status == Status.DECLINED)
-        b.ret(_conclude(b, frame, status, call.address_of("arrays"), tuple_item(pair, 1)))
+        frames.relock(frame)
+        arrays = call.address_of("arrays")
+        with b.range(0, select(status == Status.READY, 0, variant.written_count)) as number:
+            release(b.call("opsmith_touch", b.load(arrays, variant.written(number) * WORD)))
+        b.ret(_conclude(b, frame, status, arrays, tuple_item(pair, 1)))
     b.ret(Outcome.MISSED)
 
 
 def _conclude(b: Builder, frame: Frame, status: Value, arrays: Value, owner: Value) -> Value:
-    frames.relock(frame)
     result = b.variable(select(status == Status.READY, Outcome.READY, 0))
     with b.when(status == Status.DONE, likely=True):
         result.set(frames.result(frame, arrays))
@@ -228,6 +246,16 @@ def _holds(b: Builder, watch: Watch) -> None:
         _leave_if_different(changed, items, tuple_items(watch.found), size)
         b.ret(True)
     b.ret(False)
+
+
+def _all_hold(b: Builder, watches: Value) -> None:
+    start = contents(watches)
+    with (
+        b.range(start, start + Object(watches).length, Watch.size) as watch,
+        b.when(~b.call("call.holds", watch, returns=BOOL)),
+    ):
+        b.ret(retained(b.symbol("_Py_FalseStruct")))
+    b.ret(retained(b.symbol("_Py_TrueStruct")))
 
 
 def _describe(b: Builder, table: Value, arguments: Value, arrays: Value) -> None:

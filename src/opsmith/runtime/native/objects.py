@@ -6,10 +6,15 @@ import numpy as np
 
 from opsmith.backends.llvm.builder import Builder
 from opsmith.backends.llvm.records import WORD, Field, Record
-from opsmith.backends.llvm.values import Operand, Value
+from opsmith.backends.llvm.values import Operand, Value, select
 from opsmith.ir.dtypes import I32, I64, U8, DType
 
-NUMPY_FUNCTIONS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyDataMem_SetHandler": 304}
+NUMPY_FUNCTIONS = {
+    "PyArray_Scalar": 60,
+    "PyArray_FromAny": 69,
+    "PyArray_NewFromDescr": 94,
+    "PyDataMem_SetHandler": 304,
+}
 ARRAY_TYPE_INDEX = 2
 MAX_TYPE_NUMBER = 1024
 MAX_SCALAR_TYPES = 32
@@ -69,6 +74,17 @@ class NumPy(Record):
 
 def numpy(b: Builder) -> NumPy:
     return NumPy(b.symbol("opsmith_numpy"))
+
+
+def new_view(descriptor: Value, rank: Value, *memory: Value) -> Value:
+    """An array, or null, from a shape, strides, an address, whether it is writable, an owner."""
+    b, (*layout, writable, owner) = rank.b, memory
+    known, flags = numpy(b), select(writable != 0, _WRITEABLE, 0).to(I32)
+    head = known.array_type, retained(descriptor), rank.to(I32)
+    array = known.call("PyArray_NewFromDescr", *head, *layout, flags, 0)
+    with b.when(array != 0):
+        Array(array).base = retained(owner)
+    return array
 
 
 def type_number(descriptor: Value) -> Value:

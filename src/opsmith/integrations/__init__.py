@@ -1,0 +1,1 @@
+"""Other frameworks. Each is imported when a kernel first meets one of its tensors."""

@@ -1,0 +1,258 @@
+"""A kernel's call as a framework wants it: a pure function from flat inputs to new tensors.
+
+The inputs, or leaves, are the tensors and numbers among the arguments. A kernel that writes an
+argument writes a copy, which is one more output.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from opsmith.gradients.kernels import Backward
+from opsmith.integrations.outlines import New, Outline, Passed
+from opsmith.integrations.shapes import Shape
+from opsmith.jit.arguments import Adapter, signature_of
+from opsmith.jit.frameworks import Call, framework_of, require_host
+from opsmith.jit.kernel import Kernel, lock
+from opsmith.language.errors import KernelError
+from opsmith.runtime.fingerprint import digest
+
+_MAX_PLANS = 1024
+_plans: dict[tuple[Any, ...], Plan] = {}
+
+
+class Step(Protocol):
+    """A plan, or its pullback."""
+
+    name: str
+    dtypes: list[np.dtype[Any]]
+    """Of the outputs."""
+    is_tensor: list[bool]
+    """For each leaf."""
+
+    @property
+    def digest(self) -> str:
+        """The same, in any process, only for steps whose outputs have the same shapes."""
+
+    def shapes(self, leaves: Sequence[Any]) -> list[Shape]: ...
+
+    def run(self, leaves: Sequence[Any]) -> list[np.ndarray[Any, Any]]:
+        """The tensors among the leaves are NumPy's here."""
+
+    def pullback(self, wanted: tuple[bool, ...], given: tuple[bool, ...]) -> Step:
+        """From the leaves and some outputs' cotangents to some leaves' gradients."""
+
+
+class Leaf(NamedTuple):
+    """In a plan's arguments, the nth leaf."""
+
+    n: int
+
+
+def plan(call: Call, symbols: Mapping[type, type] | None = None) -> tuple[Plan, list[Any]]:
+    """The plan and its leaves. `symbols` gives the Python type of each kind of symbolic number."""
+    kernel, adapter = call.kernel, _StandIns(symbols or {})
+    key: list[Any] = [kernel, call.interpreted]
+    samples: list[Any] = []
+    leaves: list[Any] = []
+
+    def abstract(value: Any, constant: bool) -> Any:
+        kind = type(value)
+        if kind is tuple or kind is list:
+            key.append((kind, len(value)))
+            return kind([abstract(item, constant) for item in value])
+        if kind is np.ndarray:
+            key.append((value.dtype, value.ndim))
+            original = adapter.original(value)
+            leaves.append(original if framework_of(original.__class__) else value)
+            samples.append(np.empty((0,) * value.ndim, value.dtype))
+        elif not constant and (kind in adapter.numbers or isinstance(value, np.generic)):
+            key.append(kind := adapter.numbers.get(kind, kind))
+            leaves.append(value)
+            samples.append(kind(0))
+        else:
+            key.append(repr(value) if kind is int or kind is float else id(value))
+            return value
+        return Leaf(len(leaves) - 1)
+
+    pairs = zip(kernel._adapt(call.values, adapter), kernel._names, strict=True)
+    arguments = tuple(abstract(value, parameter.constant) for value, parameter in pairs)
+    found = _plans.get(known := tuple(key))
+    if found is None or not found.is_current():
+        with lock:
+            found = _plans[known] = Plan(kernel, arguments, samples, call.interpreted)
+            if len(_plans) > _MAX_PLANS:
+                del _plans[next(iter(_plans))]
+    return found, leaves
+
+
+class _StandIns(Adapter):
+    """Gives an empty array for each tensor of a framework, which need have no memory."""
+
+    def __init__(self, symbols: Mapping[type, type]) -> None:
+        super().__init__()
+        self._symbols, self.numbers = symbols, {int: int, float: float, **symbols}
+
+    def argument(self, name: str, value: Any, constant: bool) -> Any:
+        if kind := self._symbols.get(type(value)):
+            return kind(value) if constant or kind is bool else value
+        return super().argument(name, value, constant)
+
+    def _view(self, name: str, value: Any) -> np.ndarray[Any, Any]:
+        if not (framework := framework_of(value.__class__)):
+            return super()._view(name, value)
+        require_host(name, framework.device(value))
+        return framework.stand_in(name, value)
+
+
+class Plan:
+    def __init__(
+        self, kernel: Kernel, arguments: tuple[Any, ...], samples: list[Any], interpreted: bool
+    ) -> None:
+        if isinstance(kernel, Backward):
+            raise TypeError(
+                "opsmith.grad takes no tensor that is traced or requires a gradient: use the "
+                "framework's own way to differentiate the kernel"
+            )
+        self.kernel, self.arguments, self.name = kernel, arguments, kernel.function.__name__
+        self._run = kernel._interpreted if interpreted else kernel._run
+        self._samples, self.is_tensor = samples, [type(x) is np.ndarray for x in samples]
+        self._calls: list[tuple[Outline, list[int]]] = []
+        self.dtypes: list[np.dtype[Any]] = []
+        self._borrowed: list[bool] = []
+        self.written: list[int] = []
+        """The leaves whose new values are the last outputs."""
+        outlines: dict[bytes, Outline] = {}
+        results = []
+        for call in kernel._calls(arguments):
+            key = kernel._describe(filled(call, samples))[0]
+            if (name := key.tobytes()) not in outlines:
+                outlines[name] = Outline(kernel, signature_of(key), interpreted)
+            results.append(self._add(outlines[name], [leaf.n for leaf in leaves_in(call)]))
+        self._outlines = list(outlines.values())
+        self.result = results if kernel._takes_lists else results[0]
+        """With a `New` for an output, and a `Leaf` for an argument."""
+        self.dtypes += [samples[n].dtype for n in self.written]
+        self._pullbacks: dict[tuple[tuple[bool, ...], ...], Step] = {}
+
+    def _add(self, outline: Outline, used: list[int]) -> Any:
+        tensors, start = [n for n in used if self.is_tensor[n]], len(self.dtypes)
+        self._calls.append((outline, used))
+        self.dtypes += [dtype.numpy for dtype in outline.dtypes]
+        self._borrowed += outline.borrowed
+        self.written += [tensors[n] for n in outline.written]
+        return _mapped(
+            outline.result,
+            lambda x: Leaf(tensors[x.n]) if isinstance(x, Passed) else x and New(start + x.n),
+        )
+
+    def is_current(self) -> bool:
+        return all(outline.is_current() for outline in self._outlines)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return digest(*(outline.text.encode() for outline, _ in self._calls))
+
+    def shapes(self, leaves: Sequence[Any]) -> list[Shape]:
+        sizes = [tuple(x.shape) if t else x for x, t in zip(leaves, self.is_tensor, strict=True)]
+        made = (outline.shapes([sizes[n] for n in used]) for outline, used in self._calls)
+        return [shape for shapes in made for shape in shapes] + [sizes[n] for n in self.written]
+
+    def bound(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
+        """The kernel's arguments. A framework may have handed back Python numbers for NumPy's."""
+        pairs = zip(leaves, self._samples, strict=True)
+        typed = [x if type(sample) is np.ndarray else type(sample)(x) for x, sample in pairs]
+        return tuple(filled(self.arguments, typed))
+
+    def run(self, leaves: Sequence[Any]) -> list[np.ndarray[Any, Any]]:
+        leaves = list(leaves)
+        for n in self.written:
+            leaves[n] = leaves[n].copy()
+        result = self._run(self.bound(leaves))
+        pairs = zip(flat(self.result), flat(result), strict=True)
+        made = {place.n: value for place, value in pairs if isinstance(place, New)}
+        outputs = [
+            (np.array if borrowed else np.asarray)(made[n], self.dtypes[n])
+            for n, borrowed in enumerate(self._borrowed)
+        ]
+        return outputs + [leaves[n] for n in self.written]
+
+    def pullback(self, wanted: tuple[bool, ...], given: tuple[bool, ...]) -> Step:
+        from opsmith.integrations.pullbacks import Pullback
+
+        if (key := (wanted, given)) not in self._pullbacks:
+            dtypes = [x.dtype for x, w in zip(self._samples, wanted, strict=True) if w]
+            self._pullbacks[key] = Pullback(self, wanted, given, dtypes)
+        return self._pullbacks[key]
+
+    def finish(self, leaves: Sequence[Any], outputs: Sequence[Any]) -> Any:
+        """What the kernel's caller gets, once the written leaves have their new values."""
+        return _mapped(self.result, lambda x: x and (outputs if type(x) is New else leaves)[x.n])
+
+    def updates(self, leaves: Sequence[Any], outputs: Sequence[Any]) -> list[tuple[Any, Any]]:
+        """Each written leaf with its new value."""
+        news = outputs[len(self._borrowed) :]
+        return [(leaves[n], new) for n, new in zip(self.written, news, strict=True)]
+
+    def name_of(self, n: int) -> str:
+        pairs = zip(self.kernel._names, self.arguments, strict=True)
+        return next(parameter.name for parameter, x in pairs if Leaf(n) in leaves_in(x))
+
+    def require_apart(self, leaves: Sequence[Any], overlap: Callable[[Any, Any], bool]) -> None:
+        """Writing a copy changes the result if the kernel would have read its own writes."""
+        outputs = {parameter.name for parameter in self.kernel._names if parameter.output}
+        for n in (n for n in self.written if self.name_of(n) not in outputs):
+            for m, is_tensor in enumerate(self.is_tensor):
+                if is_tensor and m != n and overlap(leaves[n], leaves[m]):
+                    raise KernelError(
+                        f"{self.name} writes {self.name_of(n)}, which shares memory with "
+                        f"{self.name_of(m)}, so it cannot be traced or differentiated: pass a copy"
+                    )
+
+
+def on_views(step: Step, leaves: Sequence[Any]) -> list[np.ndarray[Any, Any]]:
+    """Run a step on leaves that have memory, whichever frameworks they belong to."""
+    pairs = ((framework_of(leaf.__class__), leaf) for leaf in leaves)
+    return step.run([each.view(step.name, leaf) if each else leaf for each, leaf in pairs])
+
+
+def backward(
+    step: Step,
+    leaves: Sequence[Any],
+    wanted: Sequence[bool],
+    cotangents: Sequence[Any],
+    apply: Callable[[Step, list[Any]], Sequence[Any]],
+) -> list[Any]:
+    """A gradient for each wanted leaf and None for the others. A cotangent of None is zero."""
+    given = [cotangent for cotangent in cotangents if cotangent is not None]
+    if not given:
+        return [None] * len(leaves)
+    pullback = step.pullback(tuple(wanted), tuple(x is not None for x in cotangents))
+    found = iter(apply(pullback, [*leaves, *given]))
+    return [next(found) if each else None for each in wanted]
+
+
+def filled(arguments: Any, leaves: Sequence[Any]) -> Any:
+    return _mapped(arguments, lambda x: leaves[x.n] if type(x) is Leaf else x)
+
+
+def leaves_in(arguments: Any) -> list[Leaf]:
+    return [x for x in flat(arguments) if type(x) is Leaf]
+
+
+def flat(value: Any) -> Iterator[Any]:
+    if type(value) is tuple or type(value) is list:
+        for item in value:
+            yield from flat(item)
+    else:
+        yield value
+
+
+def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+    if type(value) is tuple or type(value) is list:
+        return type(value)([_mapped(item, change) for item in value])
+    return change(value)

@@ -1,0 +1,75 @@
+"""A plan's backward pass, as another step."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from opsmith import gradients
+from opsmith.integrations.outlines import New
+from opsmith.integrations.plans import Leaf, Plan, flat, leaves_in
+from opsmith.integrations.shapes import Shape
+from opsmith.language.errors import KernelError
+from opsmith.runtime.fingerprint import digest
+
+
+class Pullback:
+    """Takes the plan's leaves and then the given cotangents, and gives the wanted gradients."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        wanted: tuple[bool, ...],
+        given: tuple[bool, ...],
+        dtypes: list[np.dtype[Any]],
+    ) -> None:
+        self.name, self.dtypes = f"{plan.name}_backward", dtypes
+        self.is_tensor = plan.is_tensor + [True] * sum(given)
+        self._plan, self._choice = plan, (wanted, given)
+        self._wanted = list(itertools.compress(itertools.count(), wanted))
+        self._parameters = [any(wanted[leaf.n] for leaf in leaves_in(x)) for x in plan.arguments]
+        outputs = itertools.compress(itertools.count(), given)
+        places = dict(zip(outputs, itertools.count(len(wanted)), strict=False))
+        written = dict(zip(plan.written, itertools.count(len(given) - len(plan.written))))
+        # An output that is returned twice has one cotangent, which must count once.
+        self._cotangents = [
+            places.pop(x.n if type(x) is New else written.get(x.n, -1), None) if x else None
+            for x in flat(plan.result)
+        ]
+        for n in (n for n, output in written.items() if output in places):
+            raise KernelError(
+                f"{plan.name} writes {plan.name_of(n)}, and a gradient flows back through that: "
+                "return it too"
+            )
+
+    @property
+    def digest(self) -> str:
+        return digest(repr((self._plan.digest, self._choice)).encode())
+
+    def shapes(self, leaves: Sequence[Any]) -> list[Shape]:
+        return [tuple(leaves[n].shape) for n in self._wanted]
+
+    def run(self, leaves: Sequence[Any]) -> list[np.ndarray[Any, Any]]:
+        plan = self._plan
+        arguments = plan.bound(leaves[: len(plan.is_tensor)])
+        cotangents = [None if n is None else leaves[n] for n in self._cotangents]
+        found = gradients.pullback(plan.kernel, arguments, cotangents, self._parameters)
+        by_leaf = dict(_paired(plan.arguments, found))
+        return [
+            np.asarray(by_leaf[n], dtype) if n in by_leaf else np.zeros(leaves[n].shape, dtype)
+            for n, dtype in zip(self._wanted, self.dtypes, strict=True)
+        ]
+
+    def pullback(self, wanted: tuple[bool, ...], given: tuple[bool, ...]) -> NoReturn:
+        raise KernelError(f"{self._plan.name} has a first derivative, but not a second")
+
+
+def _paired(argument: Any, gradient: Any) -> Iterator[tuple[int, Any]]:
+    if gradient is not None and type(argument) is Leaf:
+        yield argument.n, gradient
+    elif gradient is not None:
+        for pair in zip(argument, gradient, strict=True):
+            yield from _paired(*pair)

@@ -1,0 +1,52 @@
+"""The part of a call that `torch.compile` reads as bytecode.
+
+It leaves one node in the graph, which later stages run on fake tensors, and so find the operator.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from opsmith.jit.kernel import Kernel
+
+# Only tensors and plain values can be in a graph, so other objects go by their places here.
+_objects: dict[int, Any] = {}
+_OBJECT = "\0opsmith object "
+
+
+def call(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    keywords = {name: _packed(value) for name, value in kwargs.items()}
+    return _opaque(_token(kernel), _packed(args), keywords)
+
+
+def _packed(value: Any) -> Any:
+    if isinstance(value, (tuple, list)):
+        items = [_packed(item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if isinstance(value, np.ndarray):
+        return torch.from_numpy(value)
+    if value is None or isinstance(value, (torch.Tensor, int, float, str)):
+        return value
+    return _token(value)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _token(value: Any) -> str:
+    _objects[id(value)] = value
+    return f"{_OBJECT}{id(value)}"
+
+
+def _unpacked(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return (list if isinstance(value, list) else tuple)(map(_unpacked, value))
+    is_token = isinstance(value, str) and value.startswith(_OBJECT)
+    return _objects[int(value.removeprefix(_OBJECT))] if is_token else value
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _opaque(kernel: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return _unpacked(kernel)(*_unpacked(args), **{k: _unpacked(x) for k, x in kwargs.items()})

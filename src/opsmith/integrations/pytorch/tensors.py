@@ -1,0 +1,80 @@
+"""PyTorch's tensors as arrays."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.autograd import forward_ad
+
+from opsmith.integrations.plans import Step, on_views
+from opsmith.ir.dtypes import DType
+from opsmith.jit.frameworks import unreadable
+from opsmith.runtime.foreign import Library
+
+if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+    raise ImportError(
+        f"PyTorch {torch.__version__} lacks DLPack's C exchange interface, which Opsmith needs: "
+        "upgrade it, or pass tensor.numpy()"
+    )
+
+_TRACING = (
+    (torch._C._len_torch_dispatch_stack, 0),
+    (torch._C._is_torch_function_mode_enabled, False),
+    (torch._C._is_tracing, False),
+)
+LIBRARY = Library(
+    (torch.Tensor, torch.nn.Parameter),
+    (
+        *_TRACING,
+        (torch._C._are_functorch_transforms_active, False),
+        (functools.partial(vars(forward_ad).get, "_current_level"), -1),
+    ),
+    # The conjugate bit is for complex dtypes, which are refused anyway.
+    is_lazy=torch.Tensor.is_neg,
+    is_tracked=operator.attrgetter("requires_grad"),
+    is_tracking=torch.is_grad_enabled,
+    on_write=torch._C._increment_version,
+)
+_DTYPES = {getattr(torch, dtype.name): dtype for dtype in DType}
+
+
+def is_traced(leaves: Sequence[Any]) -> bool:
+    """Whether something wants to see the call go through PyTorch's dispatcher."""
+    tensors = (leaf for leaf in leaves if isinstance(leaf, torch.Tensor))
+    return any(question() != usual for question, usual in _TRACING) or any(
+        type(tensor) not in LIBRARY.types or tensor.is_meta for tensor in tensors
+    )
+
+
+def element_type(name: str, tensor: torch.Tensor) -> np.dtype[Any]:
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        raise TypeError(f"{name} is sparse, nested or opaque, but kernels take dense tensors")
+    if tensor.dtype not in _DTYPES:
+        raise unreadable(name, tensor.dtype)
+    return _numpy_dtype(tensor.dtype)
+
+
+@functools.cache
+def _numpy_dtype(dtype: torch.dtype) -> np.dtype[Any]:
+    return _DTYPES[dtype].numpy
+
+
+def view(name: str, tensor: torch.Tensor) -> np.ndarray[Any, Any]:
+    if (array := LIBRARY.view(tensor.resolve_neg())) is not None:
+        return array
+    dtype = element_type(name, tensor)
+    if tensor._is_zerotensor():
+        return np.broadcast_to(np.zeros((), dtype), tensor.shape)
+    raise ValueError(f"{name} has no memory that a kernel could read")
+
+
+def run(step: Step, leaves: Sequence[Any], *, contiguous: bool = False) -> list[torch.Tensor]:
+    arrays = on_views(step, leaves)
+    if contiguous:
+        arrays = [np.asarray(array, order="C") for array in arrays]
+    return [LIBRARY.wrap(array) for array in arrays]

@@ -1,0 +1,107 @@
+"""Other libraries' tensors as NumPy arrays, and the telling of native code how to read them."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from opsmith.ir.dtypes import BF16
+from opsmith.runtime import dispatch, library
+
+_READ_ONLY, _COPIED = 1, 2
+_FLAGS, _TENSOR = 24, 32  # Offsets in a DLManagedTensorVersioned.
+
+_capsule_is = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_IsValid", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+_records: dict[type, bytes] = {}
+_libraries: list[Library] = []  # A record holds only the addresses of a library's functions.
+
+
+@dataclass(frozen=True)
+class Library:
+    """Tensors that native code borrows. The functions are called there, so they should be C's."""
+
+    types: tuple[type, ...]
+    """Exact types. The first has DLPack's C exchange interface, or one slot, holding an array."""
+    modes: tuple[tuple[Callable[[], object], object], ...] = ()
+    """Questions, each with the very object that answers it when a call needs no Python."""
+    is_lazy: Callable[[Any], bool] | None = None
+    """Whether a tensor's values are not simply what its memory holds."""
+    is_tracked: Callable[[Any], bool] | None = None
+    is_tracking: Callable[[], bool] | None = None
+    """When both hold, the call must be recorded for its gradient."""
+    on_write: Callable[[tuple[Any]], object] | None = None
+
+    def register(self) -> None:
+        """From now on, calls on these tensors skip Python."""
+        if self not in _libraries:
+            _libraries.append(self)
+            _records.update(dict.fromkeys(self.types, self._record))
+            ctypes.c_int64.from_address(library.symbols()["opsmith_libraries"]).value = id(_records)
+
+    def view(self, tensor: Any) -> np.ndarray[Any, Any] | None:
+        return _with_bfloat16(lambda: dispatch.function("opsmith_view", 2)(tensor, self._record))
+
+    def wrap(self, array: np.ndarray[Any, Any]) -> Any:
+        return dispatch.function("opsmith_restore", 2)(array, self._record)
+
+    @cached_property
+    def _record(self) -> bytes:
+        first, exchange = self.types[0], 0
+        if capsule := getattr(first, "__dlpack_c_exchange_api__", None):
+            exchange = _capsule_pointer(capsule, b"dlpack_exchange_api")
+            _require_version_1(exchange)
+        slot = 0 if exchange else _slot_offset(first)
+        functions = self.is_lazy, self.is_tracked, self.is_tracking, self.on_write
+        addresses = (0 if function is None else id(function) for function in functions)
+        return dispatch.words([exchange, id(first), slot, id(self.modes), *addresses])
+
+
+def touch(array: np.ndarray[Any, Any]) -> None:
+    """Tell the library that lent an array, if one did, that Python has written it."""
+    dispatch.function("opsmith_touch", 1)(array)
+
+
+def from_dlpack(tensor: Any) -> np.ndarray[Any, Any] | None:
+    """A view, writable only if the producer says so. NumPy's own function lacks bfloat16."""
+    try:
+        capsule = tensor.__dlpack__(max_version=(1, 3))
+    except TypeError:  # The protocol's way to meet a producer from before version 1.
+        capsule = tensor.__dlpack__()
+    if _capsule_is(capsule, b"dltensor_versioned"):
+        _require_version_1(managed := _capsule_pointer(capsule, b"dltensor_versioned"))
+        flags = ctypes.c_uint64.from_address(managed + _FLAGS).value
+        address, writable = managed + _TENSOR, not flags & (_READ_ONLY | _COPIED)
+    else:
+        address, writable = _capsule_pointer(capsule, b"dltensor"), False
+    # The capsule is left unconsumed, so it frees the tensor when the array drops it.
+    view = dispatch.function("opsmith_view_described", 3)
+    return _with_bfloat16(lambda: view(address, capsule, writable))
+
+
+def _slot_offset(kind: type) -> int:
+    """Slots come first in an object, after its head."""
+    assert len(set(vars(kind)["__slots__"]) - {"__weakref__"}) == 1 and kind.__base__ is object
+    return object.__basicsize__
+
+
+def _with_bfloat16(view: Callable[[], np.ndarray[Any, Any] | None]) -> np.ndarray[Any, Any] | None:
+    if (array := view()) is None:
+        dispatch.register(BF16)
+        return view()
+    return array
+
+
+def _require_version_1(address: int) -> None:
+    if (major := ctypes.c_uint32.from_address(address).value) != 1:
+        raise BufferError(f"the tensor speaks version {major} of DLPack, and Opsmith version 1")
