@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from opsmith.analysis.reductions import as_update
 from opsmith.ir import walk
-from opsmith.ir.expressions import Expr, Load, Tensor, Var, cast, op
+from opsmith.ir.expressions import FALSE, Expr, Load, Tensor, Var, cast, op
 from opsmith.ir.source import Span
 from opsmith.ir.statements import (
     Allocate,
@@ -18,6 +18,7 @@ from opsmith.ir.statements import (
     Check,
     Exit,
     For,
+    If,
     Let,
     Loop,
     Reduce,
@@ -75,23 +76,27 @@ def without_writes(body: Body, dropped: Set[Name]) -> Body:
 def pruned(body: Body, live: set[Name]) -> Body:
     """The statements that bear on `live`, to which what they read is added.
 
-    A check stays unless the whole loop around it goes, since it may guard what follows.
+    A check may guard what follows it, so it stays unless the whole loop or branch around it goes.
     """
     kept: list[Stmt] = []
     for stmt in reversed(body):
+        if isinstance(stmt, For | Loop | If) and not _matters(stmt, live):
+            continue
         if isinstance(stmt, For | Loop):
-            if not changes((stmt,)) & live and not walk.escapes([stmt]):
-                continue
             stmt = _pruned_loop(stmt, live)
         elif walk.bodies(stmt):
             stmt = walk.map_bodies(stmt, partial(pruned, live=live))
-            if not any(walk.bodies(stmt)):
-                continue
         elif not isinstance(stmt, Check | Exit | Return) and target(stmt) not in live:
             continue
         live |= names(*walk.own_exprs(stmt))
         kept.append(stmt)
     return tuple(reversed(kept))
+
+
+def _matters(stmt: Stmt, live: Set[Name]) -> bool:
+    checks = (each for each in walk.statements([stmt]) if isinstance(each, Check))
+    raises = isinstance(stmt, If) and any(each.condition == FALSE for each in checks)
+    return raises or bool(changes((stmt,)) & live) or walk.escapes([stmt])
 
 
 def _pruned_loop(loop: For | Loop, live: set[Name]) -> Stmt:

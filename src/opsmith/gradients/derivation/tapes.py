@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Set
+from dataclasses import replace
 from typing import NamedTuple
 
 from opsmith.gradients.derivation.effects import (
@@ -80,7 +81,8 @@ class Replay:
     def _measuring(self, loop: For | Loop, length: Var) -> Body:
         if isinstance(loop, Loop):
             raise underivable("this loop reads values that are overwritten later", loop.span)
-        if not walk.variables(loop.trips) & walk.defined([self._first]):
+        local = walk.defined([self._first])
+        if not walk.variables(loop.trips) & local:
             return (Let(length, loop.trips),)
         most = Var("most", mutable=True)
 
@@ -88,10 +90,21 @@ class Replay:
             is_it = isinstance(stmt, For) and stmt.var is loop.var
             return (Assign(most, maximum(most, loop.trips)), stmt) if is_it else (stmt,)
 
-        if (measuring := dry_run(walk.transform([self._first], rule)[0], most)) is None:
+        (marked,) = walk.transform([self._first], rule)
+        outline = _outline(marked, most)
+        is_enough = not walk.variables(*walk.all_exprs(outline)) & (local - walk.defined(outline))
+        if (measuring := walk.clone(outline) if is_enough else dry_run(marked, most)) is None:
             reason = "the length of this loop depends on cells that a loop around it writes"
             raise underivable(reason, loop.spans[0])
         return Let(most, ONE), *measuring, Let(length, most)
+
+
+def _outline(stmt: Stmt, var: Var) -> Body:
+    """The assignments to a variable in their counted loops, as if every branch were taken."""
+    inner = tuple(x for body in walk.bodies(stmt) for each in body for x in _outline(each, var))
+    if isinstance(stmt, For) and inner:
+        return (replace(stmt, body=inner),)
+    return (stmt,) if isinstance(stmt, Assign) and stmt.var is var else inner
 
 
 def _definitions(
