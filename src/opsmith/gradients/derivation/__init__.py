@@ -14,9 +14,9 @@ from opsmith.gradients.derivation.loss import LOSS, Results, with_outputs
 from opsmith.gradients.derivation.normal import normalised
 from opsmith.gradients.derivation.parameters import Parameters
 from opsmith.gradients.derivation.reverse import Reversal
-from opsmith.gradients.derivation.stores import rounded, with_first_stores, without_dead_stores
+from opsmith.gradients.derivation.stores import delivered, with_first_stores, without_dead_stores
 from opsmith.ir import walk
-from opsmith.ir.expressions import Tensor, Var, cast, const
+from opsmith.ir.expressions import Var, cast, const
 from opsmith.ir.source import Span
 from opsmith.ir.statements import (
     Allocate,
@@ -56,33 +56,29 @@ def derive(
     body = normalised(with_outputs(without_jumps(body, varied), outputs, call))
 
     active = activity.varied(body, inputs) & activity.useful(body, LOSS)
-    body, halves = _reversed(body, Reversal(body, active, call, span), parameters)
+    reversal = Reversal(body, active, call, span)
+    adjoints = {reversal.of_tensor(a.tensor): result for a, result in parameters.gradients.items()}
+    body = _reversed(body, reversal, parameters)
 
-    kept: set[Name] = {*parameters.gradients.values(), *halves}
+    kept: set[Name] = {*adjoints, *adjoints.values()}
     body = pruned(without_dead_stores(body, kept, call), kept)
     # Adjoints that are added to only once become plain values, which a gather can move.
     body = with_sums(simplify(replace(function, body=without_sums(body)), call))
-    body = (*rounded(with_first_stores(gathered(body[:-1]), call), halves), body[-1])
-    return replace(function, name=f"{function.name}.backward", body=without_sums(body))
+    body, end = with_first_stores(gathered(body[:-1]), call), body[-1]
+    for adjoint, result in adjoints.items():
+        body = delivered(body, adjoint, result)
+    return replace(function, name=f"{function.name}.backward", body=(*without_sums(body), end))
 
 
-def _reversed(
-    body: Body, reversal: Reversal, parameters: Parameters
-) -> tuple[Body, dict[Tensor, Tensor]]:
-    """The backward kernel, and the float32 totals that stand for its half-precision results."""
+def _reversed(body: Body, reversal: Reversal, parameters: Parameters) -> Body:
     start: list[Stmt] = []
-    halves: dict[Tensor, Tensor] = {}
     for argument, gradient in parameters.gradients.items():
         start.append(Allocate(gradient, argument.shape, reversal.span, like=argument.tensor))
-        if gradient.dtype.is_half:
-            halves[total := reversal.of_tensor(argument.tensor)] = gradient
-            start.append(Allocate(total, argument.shape, reversal.span))
-        else:
-            reversal.tensors[argument.tensor] = gradient
+        start.append(Allocate(reversal.of_tensor(argument.tensor), argument.shape, reversal.span))
     totals = {reversal.of_variable(number): number.dtype for number in parameters.numbers}
     start += (Let(total, const(0, total.dtype)) for total in totals)
     end = Return(parameters.result, tuple(cast(*pair) for pair in totals.items()))
-    return (*start, *reversal.body(body), end), halves
+    return *start, *reversal.body(body), end
 
 
 def _require_no_writes(function: Function, span: Span) -> None:

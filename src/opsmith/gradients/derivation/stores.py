@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Set
-from functools import partial
+from collections.abc import Callable, Set
+from dataclasses import replace
 
 from opsmith.analysis.call import Call
-from opsmith.gradients.derivation.effects import Accumulate, Name
+from opsmith.gradients.derivation.effects import Accumulate, Name, reads
 from opsmith.gradients.derivation.order import Order, accesses
 from opsmith.gradients.derivation.rows import by_rows
 from opsmith.ir import walk
-from opsmith.ir.expressions import Expr, Tensor, cast
+from opsmith.ir.expressions import Expr, Tensor, cast, const
 from opsmith.ir.statements import Allocate, Body, Stmt, Store
 
 
@@ -43,7 +43,22 @@ def with_first_stores(body: Body, call: Call) -> Body:
 
         return walk.transform(scope, rule)
 
-    return _in_each_scope(body, change)
+    return _in_each_scope(_without_clearing(body), change)
+
+
+def _without_clearing(body: Body) -> Body:
+    """Undoing an update clears a cell's adjoint and then adds to it, which is one store."""
+    done = [walk.map_bodies(stmt, _without_clearing) for stmt in body]
+    latest: dict[Tensor, int] = {}
+    dropped = set()
+    for position, stmt in enumerate(done):
+        if isinstance(stmt, Accumulate) and stmt.tensor in latest.keys() - reads([stmt]):
+            clearing = Store(stmt.tensor, stmt.indices, const(0, stmt.tensor.dtype))
+            if done[latest[stmt.tensor]] == clearing:
+                dropped.add(latest[stmt.tensor])
+                done[position] = replace(clearing, value=cast(stmt.value, stmt.tensor.dtype))
+        latest |= {cell.tensor: position for cell in walk.cells([stmt])}
+    return tuple(stmt for position, stmt in enumerate(done) if position not in dropped)
 
 
 def _in_each_scope(body: Body, change: Callable[[Body, Set[Tensor]], Body]) -> Body:
@@ -53,19 +68,19 @@ def _in_each_scope(body: Body, change: Callable[[Body, Set[Tensor]], Body]) -> B
     return change(done, own) if own else done
 
 
-def rounded(body: Body, results: Mapping[Tensor, Tensor]) -> Body:
-    """Round each float32 total into its half-precision result, a row at a time where that works."""
+def delivered(body: Body, total: Tensor, result: Tensor) -> Body:
+    """Put an adjoint in its result. Half precision rounds once, a row at a time if it can."""
 
-    def ending(result: Tensor, value: Expr, at: tuple[Expr, ...]) -> Body:
+    def ending(value: Expr, at: tuple[Expr, ...]) -> Body:
         return (Store(result, at, cast(value, result.dtype)),)
 
     adding = {stmt.tensor for stmt in walk.statements(body) if isinstance(stmt, Accumulate)}
-    direct = results.keys() - adding
+    if result.dtype.is_half and total in adding:
+        return by_rows(body, {total: ending})
 
     def rule(stmt: Stmt) -> Body:
-        if isinstance(stmt, Store) and stmt.tensor in direct:
-            return ending(results[stmt.tensor], stmt.value, stmt.indices)
-        return () if isinstance(stmt, Allocate) and stmt.tensor in direct else (stmt,)
+        if isinstance(stmt, Store) and stmt.tensor is total:
+            return (replace(stmt, tensor=result, value=cast(stmt.value, result.dtype)),)
+        return () if isinstance(stmt, Allocate) and stmt.tensor is total else (stmt,)
 
-    endings = {total: partial(ending, results[total]) for total in results.keys() & adding}
-    return by_rows(walk.transform(body, rule), endings)
+    return walk.transform(body, rule)
