@@ -23,6 +23,7 @@ def test_arrays_in_and_out(stage):
     close(stage(lambda x: square_plus(x, X, 2.0))(x), X * X + 2 * X)
     close(stage(opsmith.sum)(x), X.sum())
     close(stage(lambda x: opsmith.foreach.div([x, x[:0]], 2))(x)[0], X / 2)
+    close(stage(lambda x: opsmith.sum(x, dtype=jnp.float32))(x), X.sum())
     halves = x.astype(jnp.bfloat16)
     assert stage(opsmith.max)(halves) == halves.max()
 
@@ -42,7 +43,7 @@ def test_mistakes(stage):
     close(x, X)
     with pytest.raises(ValueError, match=r"shapes \(9,\) and \(3,\) differ"):
         stage(square_plus)(x, x[:3])
-    with pytest.raises(TypeError, match="(?i)key"):
+    with pytest.raises(TypeError, match=r"(?i)key"):
         stage(square_plus)(jax.random.key(0), x)
 
 

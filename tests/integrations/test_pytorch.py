@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from integrations.kernels import differences, double_in_place, runs_natively, square_plus
+from operators.record import leaves
+from operators.records import RECORDS
 
 import opsmith
 from opsmith.gradients import backward_of
@@ -195,13 +197,30 @@ def test_compiling_writes_and_shapes_that_depend_on_data():
     def function(x, out):
         double_in_place(out, x)
         rows = opsmith.nonzero(out.relu())
-        return opsmith.sum(rows, axis=0, dtype=np.int32), rows.shape[0]
+        return opsmith.sum(rows, axis=0, dtype=torch.int32), rows.shape[0]
 
     x, out = numbers(9), torch.zeros(9)
     total, count = compiled(function)(x, out)
     close(out, 2 * x)
     close(total, (x > 0).nonzero().sum(0).int())
     assert count == (x > 0).sum()
+
+
+def test_arrays_stay_arrays_when_compiled():
+    array = numbers(9).numpy()
+    result = compiled(lambda x: square_plus(x, x))(array)
+    assert type(result) is np.ndarray
+    close(result, array * array + array)
+
+
+@pytest.mark.parametrize("record", RECORDS.values(), ids=str)
+def test_every_operator_takes_and_gives_tensors(record):
+    from opsmith.integrations.pytorch.tensors import LIBRARY
+
+    call = next(iter(record.samples(np.random.default_rng(0))))
+    found = leaves(call.converted(lambda x: LIBRARY.wrap(x.copy())).to(record.operator))
+    assert all(type(tensor) is torch.Tensor for tensor in found)
+    record.check(call, [LIBRARY.view(tensor) for tensor in found])
 
 
 def test_export_and_subclasses():

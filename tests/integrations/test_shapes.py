@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from operators.record import leaves
+from operators.records import RECORDS
 
 from opsmith import KernelError, kernel
 from opsmith.integrations.plans import plan
@@ -9,8 +11,8 @@ from opsmith.jit.frameworks import Call
 
 
 def shapes(function, *arguments):
-    found, leaves = plan(Call(kernel(function), arguments, False))
-    return found.shapes(leaves)
+    found, given = plan(Call(kernel(function), arguments, False))
+    return found.shapes(given)
 
 
 def padded(x):
@@ -52,6 +54,18 @@ def test_shapes_are_those_of_a_run(function):
         assert shapes(function, x) == [kernel(function).interpret(x).shape]
 
 
+@pytest.mark.parametrize("record", RECORDS.values(), ids=str)
+def test_every_operator_has_the_shapes_of_its_reference(record):
+    for call in record.samples(np.random.default_rng(0)):
+        values = record.operator._values(call.args, call.kwargs)
+        found, given = plan(Call(record.operator, values, False))
+        with np.errstate(all="ignore"):
+            expected = [np.asarray(x) for x in leaves(call.to(record.reference))]
+        assert found.dtypes == [x.dtype for x in expected]
+        for shape, x in zip(found.shapes(given), expected, strict=True):
+            assert all(n in (None, m) for n, m in zip(shape, x.shape, strict=True))
+
+
 def test_what_depends_on_cells_is_unknown():
     def until_zero(x):
         n = 0
@@ -88,8 +102,8 @@ def test_numbers_and_captures_count():
         return output_tensor((n, size), "int8")
 
     for size in (3, 4):
-        found, leaves = plan(Call(made, (size + 1,), False))
-        assert found.shapes(leaves) == [(size + 1, size)]
+        found, given = plan(Call(made, (size + 1,), False))
+        assert found.shapes(given) == [(size + 1, size)]
     with pytest.raises(ValueError, match="negative"):
         found.shapes([-1])
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from opsmith.ir.dtypes import I64, U64, DType
 from opsmith.ir.statements import MAX_EXTENT
-from opsmith.jit.frameworks import framework_of, require_host
+from opsmith.jit.frameworks import foreign_dtype, framework_of, require_host
 from opsmith.language.elements import ElementType, dtype_named_by
 from opsmith.language.promotion import Kind
 from opsmith.language.signature import (
@@ -60,6 +60,8 @@ class Adapter:
                 return value if value is np.dtype(value.type) else _ELEMENT_TYPES[dtype]
             case _ if framework_of(value.__class__):
                 return self.array(name, value)
+            case _ if dtype := foreign_dtype(value):
+                return _ELEMENT_TYPES[dtype]
             case _ if callable(value) or isinstance(value, enum.Enum):
                 return value
             case list() | range():

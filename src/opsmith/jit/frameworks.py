@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from opsmith.ir.dtypes import DType
 from opsmith.runtime import foreign
 
 if TYPE_CHECKING:
@@ -88,6 +89,14 @@ def framework_of(kind: type) -> Framework | None:
             return framework
     is_numpy = issubclass(kind, np.ndarray | np.generic)
     return _DLPACK if hasattr(kind, "__dlpack__") and not is_numpy else None
+
+
+def foreign_dtype(value: Any) -> DType | None:
+    """What `torch.float32` and its like stand for."""
+    if type(value).__module__.partition(".")[0] not in ("torch", "jax", "mindspore"):
+        return None
+    name = getattr(value, "__name__", None) or str(value)
+    return DType.__members__.get(name.removeprefix("torch.").lower())
 
 
 def interceptor(call: Call) -> Framework | None:

@@ -19,7 +19,21 @@ _OBJECT = "\0opsmith object "
 
 def call(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     keywords = {name: _packed(value) for name, value in kwargs.items()}
-    return _opaque(_token(kernel), _packed(args), keywords)
+    result = _opaque(_token(kernel), _packed(args), keywords)
+    # The compiler traces NumPy's arrays as tensors.
+    return result if _holds_a_tensor((*args, *kwargs.values())) else _as_arrays(result)
+
+
+def _holds_a_tensor(value: Any) -> bool:
+    if isinstance(value, (tuple, list)):
+        return any(_holds_a_tensor(item) for item in value)
+    return isinstance(value, torch.Tensor)
+
+
+def _as_arrays(value: Any) -> Any:
+    if isinstance(value, (tuple, list)):
+        return type(value)([_as_arrays(item) for item in value])
+    return value.numpy() if isinstance(value, torch.Tensor) else value
 
 
 def _packed(value: Any) -> Any:
