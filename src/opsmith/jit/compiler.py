@@ -28,7 +28,8 @@ class Scheduled(NamedTuple):
         module, failures = generate(self.function, target)
         outputs = frozenset(tensor.dtype for tensor in walk.returned(self.function.body))
         code = machine.object_code(module)
-        return Compiled(code, failures, self.captures.fingerprints, self.source.arrays, outputs)
+        captured = self.captures.fingerprints, self.source.arrays
+        return Compiled(code, failures, *captured, outputs, self.source.written)
 
     def assembly(self, target: Target) -> str:
         return machine.assembly(generate(self.function, target)[0])

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import inspect
+import itertools
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, Self, TypeVar, cast
+
+import numpy as np
 
 from opsmith import language
 from opsmith.jit import frameworks
@@ -27,6 +29,7 @@ from opsmith.runtime.dispatch import MAX_KEY_WORDS, MAX_PARAMETERS, NO_DEFAULT, 
 if TYPE_CHECKING:
     from opsmith.jit.compiler import Scheduled
     from opsmith.jit.explain import Explanation
+    from opsmith.jit.tuning import Tuning
 
 _MAX_VARIANTS = 512
 Candidate = tuple[bytes, Variant]
@@ -110,6 +113,33 @@ class Kernel(dispatch.Dispatcher, KernelFunction):
         with lock:
             arguments = self._sample(self._bind(args, kwargs).arguments)
             return self._schedule(arguments).assembly(named(target))
+
+    @_hiding_the_compiler
+    def tune(self, /, *args: Any, **kwargs: Any) -> Tuning:
+        """Time other tile and chunk sizes on such arguments, and keep the fastest in the cache.
+
+        No result changes by a bit, and arguments that the kernel writes are left as they were.
+        """
+        from opsmith.backends.llvm.target import runnable
+        from opsmith.jit.tuning import search
+
+        def prepare(version: Scheduled) -> Callable[[], Any]:
+            with lock:
+                compiled = version.compiled(runnable(self._target))
+                only = (self._variant(compiled, version.captures, arguments),)
+            return lambda: dispatch.invoke(self._parameters, arguments, only, Mode.RUN)
+
+        arguments = self._sample(self._bind(args, kwargs).arguments)
+        with lock:
+            scheduled = self._schedule(arguments)
+        passed = leaves(signature_of(self._describe(arguments)[0]), arguments)
+        arrays = [x for x in passed if isinstance(x, np.ndarray)]
+        arrays += [scheduled.captures[path] for path in scheduled.source.arrays]
+        written = itertools.compress(arrays, scheduled.source.written)
+        winner, tuning = search(scheduled, prepare, [x for x in written if x.flags.writeable])
+        with lock:
+            self._compile(winner, arguments)
+        return tuning
 
     @_hiding_the_compiler
     def rehearse(self, /, *args: Any, **kwargs: Any) -> None:
@@ -205,34 +235,46 @@ class Kernel(dispatch.Dispatcher, KernelFunction):
 
     def _candidates(self, arguments: tuple[Any, ...]) -> Iterator[Candidate]:
         """Variants whose guards may accept the call: known ones, and at last a new one."""
-        from opsmith.backends.llvm.target import runnable
-
         signature = signature_of(self._describe(arguments)[0])
+        for compiled in self._compiled[self._loaded(signature)]:
+            if (captures := self._captures(signature)).match(compiled.fingerprints):
+                yield self._install(compiled, captures, arguments)
+        yield self._compile(self._schedule(arguments), arguments)
+        raise RuntimeError("the kernel's arguments changed while it was being compiled")
+
+    def _loaded(self, signature: Signature) -> str:
+        """The name under which code for the signature is kept, once the disk's has been read."""
         roots = self.function.__code__, *statics(signature)
         outputs = [parameter.output for parameter in self._names]
         name = repr((self._target, outputs, signature, *map(fingerprint, roots)))
         if name not in self._compiled:
             self._compiled[name] = [Compiled.loads(data) for data in cache.load(name)]
-        known = self._compiled[name]
-        for compiled in known:
-            if (captures := self._captures(signature)).match(compiled.fingerprints):
-                yield self._install(compiled, captures, arguments)
-        scheduled = self._schedule(arguments)
-        compiled = scheduled.compiled(runnable(self._target))
-        compiled = dataclasses.replace(compiled, written=scheduled.source.written)
-        cache.store(name, compiled.dumps())
-        self._compiled[name] = [compiled, *known][: cache.MAX_ENTRIES_PER_KEY]
-        yield self._install(compiled, scheduled.captures, arguments)
-        raise RuntimeError("the kernel's arguments changed while it was being compiled")
+        return name
 
-    def _install(
+    def _compile(self, scheduled: Scheduled, arguments: tuple[Any, ...]) -> Candidate:
+        """The newest code comes first, here and on disk, so it replaces any for the same calls."""
+        from opsmith.backends.llvm.target import runnable
+
+        name = self._loaded(signature_of(self._describe(arguments)[0]))
+        compiled = scheduled.compiled(runnable(self._target))
+        cache.store(name, compiled.dumps())
+        self._compiled[name] = [compiled, *self._compiled[name]][: cache.MAX_ENTRIES_PER_KEY]
+        return self._install(compiled, scheduled.captures, arguments)
+
+    def _variant(
         self, compiled: Compiled, captures: Captures, arguments: tuple[Any, ...]
     ) -> Candidate:
         passed = self._describe(arguments)[0]
         key = self._describe(arguments, tuple(captures[path] for path in compiled.arrays))[0]
         variant = Variant(compiled, captures, passed, key, built_in=self._is_built_in)
-        self._installed.pop(name := (compiled, key.tobytes()), None)
-        self._installed[name] = pair = variant.record, variant
+        return variant.record, variant
+
+    def _install(
+        self, compiled: Compiled, captures: Captures, arguments: tuple[Any, ...]
+    ) -> Candidate:
+        pair = self._variant(compiled, captures, arguments)
+        self._installed.pop(name := (compiled, pair[1].key), None)
+        self._installed[name] = pair
         for table in (self._installed, self._compiled):
             if len(table) > _MAX_VARIANTS:
                 del table[next(iter(table))]  # type: ignore[arg-type]

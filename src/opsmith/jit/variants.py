@@ -26,7 +26,7 @@ class Compiled:
     arrays: tuple[Path, ...]
     """The captured arrays that follow the passed arguments."""
     outputs: frozenset[DType]
-    written: tuple[bool, ...] = ()
+    written: tuple[bool, ...]
     """For each array, whether the code may write it."""
 
     def dumps(self) -> bytes:
@@ -60,6 +60,7 @@ class Variant:
     ) -> None:
         """`passed` is the part of the key that comes before the captured arrays."""
         self._compiled, self._captures, self._built_in = compiled, captures, built_in
+        self.key = dispatch.words(key)
         arrays = [id(captures[path]) for path in compiled.arrays]
         watches = [] if built_in else captures.watches
         written = [position for position, writes in enumerate(compiled.written) if writes]

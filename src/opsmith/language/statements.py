@@ -70,6 +70,11 @@ class Translator(Evaluator):
                 pass
             case ast.Expr(value):
                 self.evaluate(value)
+            case ast.Assign([ast.Tuple(names) as target], ast.Tuple(values)) if _pair(
+                names, values
+            ):
+                named = zip(values, (getattr(x, "id", "tensor") for x in names), strict=True)
+                self.assign(target, tuple(self.evaluate(x, name=name) for x, name in named))
             case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
                 self.assign(target, self.evaluate(value, name=getattr(target, "id", "tensor")))
             case ast.Assign(targets, value):
@@ -304,6 +309,11 @@ class Translator(Evaluator):
             home = declare(self.code, name, kinds)
         self.code.emit(*assignments(home, value))
         return home
+
+
+def _pair(targets: Sequence[ast.expr], values: Sequence[ast.expr]) -> bool:
+    starred = any(isinstance(node, ast.Starred) for node in (*targets, *values))
+    return len(targets) == len(values) and not starred
 
 
 def _after_loop(value: Any) -> Unset | Unusable:

@@ -24,12 +24,16 @@ def carry(function: Function, call: Call) -> Body:
 
 
 def _previous(loop: For, position: int, store: Store) -> Load | None:
-    """The only other access to the tensor, if it comes first and is the cell stored last time."""
+    """The only other cell of the tensor in use, if it comes first and is the cell stored last time."""
     tensor, local = store.tensor, walk.defined(loop.body)
     first = walk.loads(*(x for stmt in loop.body[: position + 1] for x in walk.own_exprs(stmt)))
-    found = [cell for cell in first if cell.tensor is tensor]
-    count = sum(cell.tensor is tensor for cell in walk.cells(loop.body))
-    if len(set(found)) != 1 or count != len(found) + 1 or tensor.tangled or walk.escapes(loop.body):
+    own, cells = walk.cell_of(store), walk.cells(loop.body)
+    found = [cell for cell in first if cell.tensor is tensor and cell != own]
+    count = sum(cell.tensor is tensor and cell != own for cell in cells)
+    rest = [stmt for stmt in loop.body if stmt is not store]
+    if len(set(found)) != 1 or count != len(found) or tensor in walk.stored(rest):
+        return None
+    if tensor.tangled or walk.escapes(loop.body):
         return None
     if tensor in walk.allocated(loop.body) or loop.var not in walk.variables(*store.indices):
         return None

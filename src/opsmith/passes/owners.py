@@ -40,6 +40,8 @@ def _by_owner(loop: For, layouts: Layouts) -> For | None:
     local, stored = walk.defined([loop]), walk.stored(loop.body)
     if not isinstance(row, For) or not all(isinstance(stmt, Let | Check) for stmt in before):
         return None
+    leading, row = _without_leading(row)
+    before += leading
     if len(stored) != 1 or walk.assigned([loop]) - local or walk.escapes([loop]):
         return None
     (tensor,), rest = stored, walk.defined([row])
@@ -56,5 +58,19 @@ def _by_owner(loop: For, layouts: Layouts) -> For | None:
     parts, part = select(worthwhile, minimum(THREADS, _MAX_PARTS), ONE), Var("part")
     size = ceil_div(layouts.shapes[tensor][0], parts)
     mine = If((place >= part * size) & (place < (part + 1) * size), (row,))
-    each = replace(loop, body=(*before, mine), schedule=loop.schedule._replace(brief=True))
+    body = (*before[: -len(leading) or None], If(row.start < row.stop, (*leading, mine)))
+    each = replace(loop, body=body, schedule=loop.schedule._replace(brief=True))
     return For(part, ZERO, parts, (each,), loop.spans, INDEPENDENT).noting("shared by destination")
+
+
+def _without_leading(row: For) -> tuple[Body, For]:
+    """The definitions and checks that are the same for all of a row, and the loop without them."""
+    own, leading, rest = walk.defined([row]), list[Stmt](), list[Stmt]()
+    for stmt in row.body:
+        steady = isinstance(stmt, Check) or (isinstance(stmt, Let) and not stmt.var.mutable)
+        if steady and not own & walk.variables(*walk.own_exprs(stmt)):
+            own -= walk.defined([stmt])
+            leading.append(stmt)
+        else:
+            rest.append(stmt)
+    return tuple(leading), replace(row, body=tuple(rest))
