@@ -183,6 +183,15 @@ def test_opcheck():
         assert set(torch.library.opcheck(*as_operator(*call)).values()) == {"SUCCESS"}
 
 
+def test_gradients_share_no_memory():
+    straight = opsmith.kernel(square_plus)
+    backward_of(straight)(lambda a, b, k, cotangent: (cotangent, cotangent))
+    x, y, cotangent = numbers(9, grad=True), numbers(9, grad=True), numbers(9)
+    gradients = torch.autograd.grad(straight(x, y), (x, y), cotangent)
+    close(gradients, (cotangent, cotangent))
+    assert len({tensor.data_ptr() for tensor in (*gradients, cotangent)}) == 3
+
+
 def test_one_graph_serves_every_size():
     function = compiled(loss, dynamic=True)
     for size, stance in [(9, "default"), (14, "fail_on_recompile")]:

@@ -13,7 +13,8 @@ X, Y = np.random.default_rng(0).uniform(1, 2, (2, 9)).astype(np.float32)
 
 def close(actual, expected):
     assert type(actual) is Tensor
-    np.testing.assert_allclose(actual.asnumpy(), expected, rtol=1e-5, strict=True)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(actual.asnumpy(), expected, rtol=1e-5)
 
 
 def test_tensors_take_the_native_path():

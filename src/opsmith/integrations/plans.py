@@ -136,7 +136,7 @@ class Plan:
         self._outlines = list(outlines.values())
         self.result = results if kernel._takes_lists else results[0]
         """With a `New` for an output, and a `Leaf` for an argument."""
-        self.dtypes += [samples[n].dtype for n in self.written]
+        self.dtypes += [np.dtype(samples[n].dtype.type) for n in self.written]
         self._pullbacks: dict[tuple[tuple[bool, ...], ...], Step] = {}
 
     def _add(self, outline: Outline, used: list[int]) -> Any:
@@ -171,7 +171,7 @@ class Plan:
     def run(self, leaves: Sequence[Any]) -> list[np.ndarray[Any, Any]]:
         leaves = list(leaves)
         for n in self.written:
-            leaves[n] = leaves[n].copy()
+            leaves[n] = leaves[n].astype(leaves[n].dtype.type)
         result = self._run(self.bound(leaves))
         pairs = zip(flat(self.result), flat(result), strict=True)
         made = {place.n: value for place, value in pairs if isinstance(place, New)}

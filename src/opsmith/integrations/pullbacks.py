@@ -58,10 +58,13 @@ class Pullback:
         cotangents = [None if n is None else leaves[n] for n in self._cotangents]
         found = gradients.pullback(plan.kernel, arguments, cotangents, self._parameters)
         by_leaf = dict(_paired(plan.arguments, found))
-        return [
-            np.asarray(by_leaf[n], dtype) if n in by_leaf else np.zeros(leaves[n].shape, dtype)
-            for n, dtype in zip(self._wanted, self.dtypes, strict=True)
-        ]
+        outputs, taken = [], set(map(id, leaves))
+        for n, dtype in zip(self._wanted, self.dtypes, strict=True):
+            gradient = by_leaf[n] if n in by_leaf else np.zeros(leaves[n].shape, dtype)
+            # A backward kernel may return what it was given, or one tensor twice.
+            outputs.append((np.array if id(gradient) in taken else np.asarray)(gradient, dtype))
+            taken.add(id(gradient))
+        return outputs
 
     def pullback(self, wanted: tuple[bool, ...], given: tuple[bool, ...]) -> NoReturn:
         raise KernelError(f"{self._plan.name} has a first derivative, but not a second")

@@ -304,10 +304,8 @@ def _is_annotated(parameter: inspect.Parameter, name: str) -> bool:
 
 
 if TYPE_CHECKING:
-
+    # This lets an editor show the function's own parameters.
     class KernelOf(Kernel, Generic[_P]):
-        """What lets an editor show the function's own parameters."""
-
         def __call__(self, /, *args: _P.args, **kwargs: _P.kwargs) -> Any: ...
         def interpret(self, /, *args: _P.args, **kwargs: _P.kwargs) -> Any: ...
         def explain(self, /, *args: _P.args, **kwargs: _P.kwargs) -> Explanation: ...

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from opsmith.integrations.plans import Step, backward
 from opsmith.integrations.pytorch import operator, tensors
@@ -17,6 +18,8 @@ def apply(step: Step, leaves: Sequence[Any]) -> Sequence[torch.Tensor]:
         function = _Transformed
     elif tensors.is_traced(leaves):
         return operator.apply(step, leaves)
+    elif not torch.is_grad_enabled() and forward_ad._current_level < 0:
+        return tensors.run(step, leaves)
     outputs: Sequence[torch.Tensor] = function.apply(step, *leaves)
     return outputs
 
