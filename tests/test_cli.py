@@ -91,7 +91,7 @@ def test_unsupported_names(run_python):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("absent.py", "does not exist"), ("notes.txt", "is not a .py file")]
+    ("name", "message"), [("absent.py", "does not exist"), ("notes.txt", "is not a .py, .c or")]
 )
 def test_a_file_that_cannot_run(name, message, tmp_path):
     (tmp_path / "notes.txt").touch()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -43,7 +43,7 @@ class Operator(Kernel):
             raise TypeError(f"{name} must be a tensor, not {type(value).__name__}")
         array = adapter.array(name, value)
         if (dtype := array_type(array, name).dtype) not in (allowed or ANY):
-            raise TypeError(f"{name} has dtype {dtype}, but must have {_one_of(allowed or ANY)}")
+            raise TypeError(f"{name} has dtype {dtype}, but must have {one_of(allowed or ANY)}")
         return array
 
 
@@ -60,6 +60,6 @@ def list_operator(**dtypes: DTypes) -> Callable[[Callable[..., Any]], Operator]:
     return lambda function: ListOperator(function, dtypes)
 
 
-def _one_of(dtypes: DTypes) -> str:
-    *others, last = map(str, dtypes)
+def one_of(choices: Iterable[object]) -> str:
+    *others, last = map(str, choices)
     return f"{', '.join(others)} or {last}" if others else last

@@ -6,6 +6,7 @@ from typing import Any
 
 from opsmith.ir.dtypes import U8
 from opsmith.language import Output, grid, uint8, uint16
+from opsmith.operators.aclnn import Product, aclnn, output, tensor
 from opsmith.operators.declaration import operator
 from opsmith.operators.rules import broadcasts, destination, stretched
 
@@ -34,3 +35,20 @@ def premultiply_alpha(rgb: Any, alpha: Any, rounding: str = "down", out: Output 
         for channel in range(3):
             result[i, channel] = (rgb[i, channel] * factor + bias) // 255
     return result
+
+
+def _with_channel_axis(rgb: Any, alpha: Any, out: Output) -> None:
+    if alpha.ndim == 0 or alpha.shape[-1] != 1:
+        raise ValueError(f"alpha has shape {alpha.shape}, but its last axis must have length 1")
+    premultiply_alpha(rgb, alpha[None] if alpha.ndim == rgb.ndim - 1 else alpha, out=out)
+
+
+aclnn(
+    "MrgbaCustom",
+    _with_channel_axis,
+    rgb=tensor(U8, contiguous=True),
+    alpha=tensor(U8, contiguous=True),
+    dst=output(U8, contiguous=True, type="const aclTensor *"),
+    planner="aclnnMrgbaCustomGetWorkSpaceSize",
+    products=[Product.INFERENCE],
+)

@@ -24,6 +24,7 @@ from opsmith.language import (
     minimum,
     uint64,
 )
+from opsmith.operators.aclnn import AXES, BOOL, DTYPE, INT64, aclnn, output, tensor
 from opsmith.operators.declaration import ANY, operator
 from opsmith.operators.rules import axes_of, destination
 
@@ -104,6 +105,25 @@ def any(x: Any, axis: Constant = None, keepdims: Constant = False, out: Output =
     return _reduce(x, axis, keepdims, out, bool_, bool_(False), lambda so, term: so | (term != 0))
 
 
+aclnn("ReduceSum", sum, self=tensor(), dims=AXES, keepDims=BOOL, dtype=DTYPE, out=output())
+aclnn("Mean", mean, self=tensor(), dim=AXES, keepDim=BOOL, dtype=DTYPE, out=output())
+aclnn("Prod", prod, self=tensor(), dtype=DTYPE, out=output())
+aclnn(
+    "ProdDim",
+    prod,
+    self=tensor(),
+    dim=INT64,
+    keepDim=BOOL,
+    dtype=DTYPE,
+    out=output(),
+    header="prod",
+)
+aclnn("Amax", max, self=tensor(), dim=AXES, keepDim=BOOL, out=output())
+aclnn("Amin", min, self=tensor(), dim=AXES, keepDim=BOOL, out=output())
+aclnn("All", all, self=tensor(), dim=AXES, keepDim=BOOL, out=output())
+aclnn("Any", any, self=tensor(), dim=AXES, keepDim=BOOL, out=output())
+
+
 def _reduce(
     x: Any,
     axis: Any,
@@ -127,7 +147,9 @@ def _reduce(
         for j in grid(terms.shape[len(kept) :]):
             total = combine(total, terms[i, j])
         place = tuple(i[kept.index(d)] if d in kept else 0 for d in shown)
-        result[place] = cast(total if per is None else total / per, dtype)
+        value = total if per is None else total / per
+        # A float is rounded by the store alone, since `out` may be wider.
+        result[place] = value if dtype.kind == "f" else cast(value, dtype)
     return as_scalar(result) if out is None and not shown else result
 
 

@@ -1,0 +1,146 @@
+"""The two phases of an operator, made from its declaration."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from opsmith.acl import descriptors
+from opsmith.acl.binding import Binding
+from opsmith.acl.constants import DTYPE_NAMES, Status, aclDataType
+from opsmith.acl.descriptors import SCALAR_LISTS, SCALARS, TENSOR_LISTS, TENSORS, Tensor, items_of
+from opsmith.acl.executors import EXECUTORS, Executor, launch
+from opsmith.acl.findings import AclError
+from opsmith.acl.functions import Function, spelled
+from opsmith.acl.memory import FREED
+from opsmith.acl.plans import Place, Plan
+from opsmith.acl.views import View, numpy_dtype
+from opsmith.ir.dtypes import DType
+from opsmith.operators.aclnn import Argument, Declaration
+from opsmith.operators.declaration import one_of
+
+_MAX_PLANS = 1024
+_INVALID = Status.ACLNN_ERR_PARAM_INVALID
+_PLANNED = "uint64_t &workspaceSize", "aclOpExecutor *&executor"
+_LAUNCHED = "void *workspace, uint64_t workspaceSize, aclOpExecutor *executor, aclrtStream stream"
+
+Reader = Callable[[Any, str], Any]
+
+
+def phases(declaration: Declaration) -> list[Function]:
+    listed = [spelled(each.type, name) for name, each in declaration.arguments.items() if each.type]
+    parameters, plan = ", ".join((*listed, *_PLANNED)), _Planner(declaration).plan
+    name = declaration.name
+    return [
+        *(Function(f"aclnnStatus {first}({parameters})", plan) for first in declaration.planners),
+        Function(f"aclnnStatus {name}({_LAUNCHED})", functools.partial(launch, name)),
+    ]
+
+
+class _Planner:
+    def __init__(self, declaration: Declaration) -> None:
+        self._declaration, self._binding = declaration, Binding(declaration)
+        self._parameters = [
+            (name, "aclTensor" in each.type and each.passed, each.resized, _reader(each))
+            for name, each in declaration.arguments.items()
+            if each.type
+        ]
+        self._plans: dict[tuple[Any, ...], Plan] = {}
+
+    def plan(self, *given: Any) -> tuple[int, int]:
+        """The size of the workspace, and the executor."""
+        if len(given) != len(self._parameters):
+            raise TypeError(f"the arguments are {', '.join(p[0] for p in self._parameters)}")
+        tensors: list[Tensor] = []
+        views: list[View] = []
+        places: dict[str, Place] = {}
+        numbers, key = {}, []
+        for (name, is_tensor, resized, read), handle in zip(self._parameters, given):  # noqa: B905
+            value = read(handle, name)
+            if not is_tensor:
+                numbers[name] = value
+                key.append(value)
+            elif value is None:
+                places[name] = None
+                key.append(None)
+            elif type(value) is tuple:
+                places[name] = slice(len(views), len(views) + len(value))
+                key.append(len(value))
+                tensors += value
+                views += [each.view for each in value]
+            else:
+                places[name] = len(views)
+                key.append(1)
+                tensors.append(value)
+                views.append(value.room if resized else value.view)
+        key += [view.layout for view in views]
+        plan = self._plans.get(known := tuple(key))
+        if plan is None:
+            plan = self._validated(places, views, numbers)
+            if len(self._plans) >= _MAX_PLANS:
+                self._plans.clear()
+            self._plans[known] = plan
+        for view in views:
+            # A null address is for aclSetTensorAddr to fill in.
+            if view.region.block.freed if view.region else view.fault and view.address:
+                raise AclError(f"{plan.labels[views.index(view)]} {view.fault or FREED}", _INVALID)
+        executor = Executor(self._declaration.name, plan, tensors, views, numbers)
+        return plan.workspace_size, EXECUTORS.add(executor)
+
+    def _validated(
+        self, places: Mapping[str, Place], views: Sequence[View], numbers: Mapping[str, Any]
+    ) -> Plan:
+        try:
+            return Plan(self._declaration, self._binding, places, views, numbers)
+        except Exception as error:
+            status: int = Status.ACLNN_ERR_INNER
+            if isinstance(error, TypeError | OverflowError):
+                status = _INVALID
+            elif isinstance(error, ValueError | IndexError | AssertionError):
+                status = self._declaration.shape_status
+            text = " ".join([str(error) or type(error).__name__, *getattr(error, "__notes__", ())])
+            raise AclError(self._binding.translated(text), status) from error
+
+
+def _reader(argument: Argument) -> Reader:
+    """What turns a C value into the kernel's."""
+    read = _READERS.get(argument.type.removeprefix("const ").rstrip(" *"), lambda value, _: value)
+    if not (argument.optional or argument.only or argument.axes):
+        return read
+    is_pointer = argument.type.endswith("*")
+
+    def checked(given: Any, name: str) -> Any:
+        value = None if argument.optional and is_pointer and not given else read(given, name)
+        if argument.only and value not in argument.only:
+            supported = one_of("null" if each is None else repr(each) for each in argument.only)
+            raise AclError(f"{name} is supported only as {supported}", _INVALID)
+        return None if not argument.passed or (argument.axes and not value) else value
+
+    return checked
+
+
+def _dtype(code: int, name: str) -> Any:
+    if code == aclDataType.ACL_DT_UNDEFINED:
+        return None
+    if DTYPE_NAMES.get(code) not in DType.__members__:
+        raise AclError(f"{name} is {DTYPE_NAMES.get(code, code)}, which kernels lack", _INVALID)
+    return numpy_dtype(DTYPE_NAMES[code])
+
+
+def _string(text: str | None, name: str) -> str:
+    if text is None:
+        raise AclError(f"{name} is a null pointer", Status.ACLNN_ERR_PARAM_NULLPTR)
+    return sys.intern(text)
+
+
+_READERS: dict[str, Reader] = {
+    "aclTensor": TENSORS.find,
+    "aclScalar": SCALARS.find,
+    "aclTensorList": functools.partial(items_of, TENSOR_LISTS, TENSORS),
+    "aclScalarList": functools.partial(items_of, SCALAR_LISTS, SCALARS),
+    "aclDataType": _dtype,
+    "char": _string,
+    **{name: table.find for name, table in descriptors.ARRAYS.items()},
+}

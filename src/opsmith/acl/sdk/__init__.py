@@ -1,0 +1,1 @@
+"""Everything that lets C and C++ programs call the runtime."""
