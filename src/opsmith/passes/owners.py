@@ -67,6 +67,9 @@ def _without_leading(row: For) -> tuple[Body, For]:
     """The definitions and checks that are the same for all of a row, and the loop without them."""
     own, leading, rest = walk.defined([row]), list[Stmt](), list[Stmt]()
     for stmt in row.body:
+        if isinstance(stmt, Check) and row.var not in walk.variables(stmt.condition):
+            # It fails at once or never, and its message may show the counter.
+            stmt = walk.map_exprs(stmt, lambda expr: walk.substitute(expr, {row.var: row.start}))
         steady = isinstance(stmt, Check) or (isinstance(stmt, Let) and not stmt.var.mutable)
         if steady and not own & walk.variables(*walk.own_exprs(stmt)):
             own -= walk.defined([stmt])
