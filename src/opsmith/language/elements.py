@@ -44,6 +44,10 @@ class ElementType:
 
 
 _PYTHON_TYPES = {bool: BOOL, int: I64, float: F64}
+_ABSTRACT_TYPES = (
+    *(np.generic, np.number, np.integer, np.signedinteger, np.unsignedinteger, np.inexact),
+    *(np.floating, np.complexfloating, np.flexible, np.character),
+)
 
 
 def dtype_named_by(thing: object) -> DType | None:
@@ -52,10 +56,7 @@ def dtype_named_by(thing: object) -> DType | None:
     if isinstance(thing, type) and not issubclass(thing, np.generic):
         return _PYTHON_TYPES.get(thing)
     if isinstance(thing, type | np.dtype):
-        try:
-            thing = np.dtype(thing).name
-        except TypeError:  # An abstract type, such as np.floating.
-            return None
+        thing = None if any(thing is each for each in _ABSTRACT_TYPES) else np.dtype(thing).name
     return DType.__members__.get(thing) if isinstance(thing, str) else None
 
 
