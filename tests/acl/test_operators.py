@@ -31,6 +31,12 @@ def test_reductions(device, name, arguments, expected):
     assert_allclose(device.read(out), expected, rtol=1e-6)
 
 
+def test_a_sum_of_halves_keeps_the_range_of_a_wider_out(device):
+    x, out = device.tensor(np.ones(70001, "f2")), device.tensor(np.float32(0))
+    device.run("ReduceSum", x, acl.aclCreateIntArray([]), False, acl.ACL_DT_UNDEFINED, out)
+    assert device.read(out) == 70001
+
+
 def test_a_reduction_names_the_argument_at_fault(device):
     x, out, axes = device.tensor(X), device.tensor(X[0]), acl.aclCreateIntArray
     device.refuses(161002, "dim 3 is out of b", device.plan, "Amax", x, axes([3]), False, out)
