@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-import numpy as np
-
 from opsmith.language import Constant
 from opsmith.mindspore.common.tensor import Tensor
 from opsmith.operators import reductions
@@ -48,9 +46,7 @@ class _Reduce:
         if type(axis) is not int and type(axis) is not tuple:
             axis = axis.tolist() if isinstance(axis, Tensor) else axis
             axis = tuple(axis) if isinstance(axis, list) else axis
-        output = object.__new__(Tensor)
-        output._array = np.asarray(self._operator(x._array, axis, self.keep_dims))
-        return output
+        return self._operator(x, axis, self.keep_dims)  # type: ignore[no-any-return]
 
 
 class ReduceSum(_Reduce):
