@@ -81,3 +81,8 @@ def laid_out(rng, x, layout=None):
             view = np.empty(x.nbytes + 1, np.uint8)[1:].view(x.dtype).reshape(x.shape)
     view[...] = x
     return view
+
+
+def read_only(x):
+    x.flags.writeable = False
+    return x

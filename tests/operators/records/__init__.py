@@ -1,0 +1,10 @@
+"""One record for each operator, in a file for its family. `RECORDS` has them all, by name."""
+
+import importlib
+import pkgutil
+
+RECORDS = {
+    record.name: record
+    for family in pkgutil.iter_modules(__path__, f"{__name__}.")
+    for record in importlib.import_module(family.name).RECORDS
+}
