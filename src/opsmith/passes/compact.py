@@ -56,13 +56,14 @@ from opsmith.passes.simplify import simplify
 _BRIEF = Schedule(brief=True)
 
 
-def compact(function: Function, call: Call) -> Body:
+def compact(function: Function, call: Call, kind: type[Filter] | None = None) -> Body:
+    """`kind` is for a processor that counts the hits in another way."""
     layouts = Layouts(function)
 
     def visit(body: Body) -> Body:
         done: list[Stmt] = []
         for stmt in body:
-            if isinstance(stmt, For) and (found := _Filter.of(stmt)):
+            if isinstance(stmt, For) and (found := (kind or Filter).of(stmt)):
                 done = found.after(done, layouts)
             else:
                 done.append(walk.map_bodies(stmt, visit) if isinstance(stmt, If) else stmt)
@@ -75,7 +76,7 @@ def compact(function: Function, call: Call) -> Body:
     return body
 
 
-class _Filter:
+class Filter:
     def __init__(self, nest: list[For], before: Body, branch: If, position: Var) -> None:
         self._nest, self._before, self._branch, self._position = nest, before, branch, position
         self._lengths = tuple(loop.trips for loop in nest)
@@ -87,7 +88,7 @@ class _Filter:
         )
 
     @classmethod
-    def of(cls, loop: For) -> _Filter | None:
+    def of(cls, loop: For) -> Filter | None:
         nest = nest_from(loop)
         *before, branch = nest[-1].body
         if not isinstance(branch, If) or branch.otherwise or walk.escapes([loop]):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from opsmith.analysis.call import Call
@@ -45,13 +45,15 @@ from opsmith.passes.unlock import unlock
 from opsmith.passes.unroll import unroll
 from opsmith.passes.vectorise import vectorise
 
-PASSES: tuple[Callable[[Function, Call], Body], ...] = (
+Pass = Callable[[Function, Call], Body]
+
+PROVING: tuple[Pass, ...] = (
     simplify,
     # Before anything copies a check, and because a check is an obstacle to most that follows.
     remove_checks,
     simplify,
-    # What is compacted is then a plain loop over the hits, whose subscripts can be proved too.
-    compact,
+)
+NORMALISING: tuple[Pass, ...] = (
     # While the loops still look as they were written.
     skip_fills,
     unroll,
@@ -62,6 +64,14 @@ PASSES: tuple[Callable[[Function, Call], Body], ...] = (
     promote_cells,
     simplify,
     recognise_reductions,
+)
+"""These two stages serve a GPU too, whose other passes are in `passes.gpu`."""
+
+PASSES: tuple[Pass, ...] = (
+    *PROVING,
+    # What is compacted is then a plain loop over the hits, whose subscripts can be proved too.
+    compact,
+    *NORMALISING,
     # What is still accumulated in memory. Before fusion, which would hide it among other work.
     add_shadows,
     fuse,
@@ -97,12 +107,18 @@ _BUDGET = 1500
 """A function of more statements than this does without the passes that copy or compare loops."""
 
 
-def optimise(function: Function, words: Mapping[Var, int], *, checked: bool = False) -> Function:
+def optimise(
+    function: Function,
+    words: Mapping[Var, int],
+    passes: Sequence[Pass] = PASSES,
+    *,
+    checked: bool = False,
+) -> Function:
     """Schedule a function for calls like the one that has these int64 words."""
     extents = {x for argument in function.arguments for x in argument.shape if isinstance(x, Var)}
     call = Call(words, extents)
     function = resolve_overlaps(specialise(function, call), call)
-    for step in PASSES:
+    for step in passes:
         if checked:
             verify(function)
         if step not in _OPTIONAL or sum(1 for _ in statements(function.body)) <= _BUDGET:
