@@ -10,7 +10,11 @@ from opsmith.runtime.threads import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
     from opsmith.operators import foreach as foreach
+    from opsmith.operators.copies import *  # noqa: F403
     from opsmith.operators.images import *  # noqa: F403
+    from opsmith.operators.indexing import *  # noqa: F403
+    from opsmith.operators.norms import *  # noqa: F403
+    from opsmith.operators.padding import *  # noqa: F403
     from opsmith.operators.reductions import *  # noqa: F403
     from opsmith.operators.searching import *  # noqa: F403
 

@@ -52,6 +52,8 @@ class Record:
     """Gives `Invalid`s."""
     rtol: Callable = lambda call, dtype: 0
     """The relative error allowed in a float result of that dtype."""
+    atol: Callable = lambda call, dtype: 0
+    """The absolute error allowed besides, where terms may cancel."""
 
     @property
     def operator(self):
@@ -69,6 +71,7 @@ class Record:
                 continue
             rtol = self.rtol(call, right.dtype)
             atol = float(ml_dtypes.finfo(right.dtype).smallest_subnormal) if rtol else 0
+            atol += self.atol(call, right.dtype)
             got, right = got.astype(float), right.astype(float)
             np.testing.assert_allclose(got, right, rtol, atol, err_msg=repr(call))
 

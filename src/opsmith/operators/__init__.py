@@ -8,6 +8,16 @@ from typing import Any
 FAMILIES = {
     "reductions": ("sum", "mean", "prod", "max", "min", "all", "any"),
     "searching": ("nonzero",),
+    "norms": (
+        *("softmax", "log_softmax", "softmax_cross_entropy"),
+        *("layer_norm", "group_norm", "rms_norm", "add_rms_norm"),
+    ),
+    "indexing": ("take", "index_copy", "index_fill"),
+    "copies": (
+        *("copy", "full_like", "zeros_like", "arange", "concatenate", "tile", "repeat"),
+        *("transpose", "slice_copy", "roll", "tril", "triu"),
+    ),
+    "padding": ("pad",),
     "images": ("premultiply_alpha",),
     "foreach": ("foreach",),
 }

@@ -37,6 +37,8 @@ class Operator(Kernel):
     def _adapted(self, adapter: Adapter, parameter: Parameter, value: Any) -> Any:
         name = parameter.name
         allowed = self.dtypes.get(name.partition("[")[0])
+        if isinstance(value, list) and self.dtypes and not (allowed or parameter.output):
+            value = _as_tuples(value)  # Sizes, which would otherwise become a tensor.
         if (value is None and parameter.default is None) or not (allowed or parameter.output):
             return super()._adapted(adapter, parameter, value)
         if parameter.output and isinstance(value, list | tuple | int | float | str | np.generic):
@@ -58,6 +60,10 @@ def operator(**dtypes: DTypes) -> Callable[[Callable[..., Any]], Operator]:
 
 def list_operator(**dtypes: DTypes) -> Callable[[Callable[..., Any]], Operator]:
     return lambda function: ListOperator(function, dtypes)
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
 def one_of(choices: Iterable[object]) -> str:

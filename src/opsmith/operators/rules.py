@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from numpy.exceptions import AxisError
 
 from opsmith.language import output_tensor
@@ -25,6 +26,33 @@ def axes_of(axis: Any, rank: int) -> Any:
     if len(axes) < len(given):
         raise ValueError(f"axis {axis} names an axis twice")
     return axes
+
+
+def axis_of(axis: Any, rank: int) -> Any:
+    """The one axis that an integer names."""
+    if isinstance(axis, bool) or not isinstance(axis, int):
+        raise TypeError(f"axis must be an integer, not {axis}")
+    return axes_of(axis, rank)[0]
+
+
+def axis_last(x: Any, axis: Any) -> Any:
+    """A view with an axis moved to the end. A tensor with no axes counts as having one."""
+    view = x if x.ndim else x[None]
+    moved = axis_of(axis, view.ndim)
+    return view.transpose(*(d for d in range(view.ndim) if d != moved), moved)
+
+
+def replaced(items: Any, position: int, item: Any) -> Any:
+    return (*items[:position], item, *items[position + 1 :])
+
+
+def integers(name: str, given: Any) -> Any:
+    """An integer or a tuple of them, as a tuple of run-time values."""
+    items = given if isinstance(given, tuple) else (given,)
+    for each in items:
+        if not isinstance(each, (int, np.integer)):
+            raise TypeError(f"{name} must be an integer, or several where that makes sense")
+    return tuple(int(each) for each in items)
 
 
 def destination(out: Any, shape: Any, dtype: Any) -> Any:

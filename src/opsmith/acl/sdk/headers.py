@@ -28,12 +28,18 @@ typedef struct aclrtPhysicalMemProp {
 """
 _RUNTIME, _OPERATORS = "acl/acl.h", "aclnnop/opsmith_operators.h"
 _ALIASES = ("acl/acl_base.h", "acl/acl_rt.h", "aclnn/aclnn_base.h", "aclnn/acl_meta.h")
+_WITHOUT_OPERATORS = (
+    *("addcdiv", "embedding", "ger", "grouped_matmul_v3", "logical_not", "masked_fill_scalar"),
+    *("recurrent_gated_delta_rule", "scatter", "sum"),
+)
+"""Programs include these headers without calling into them."""
 
 
 def headers(declarations: Sequence[Declaration]) -> dict[str, str]:
     """Each operator's header declares them all, so no program can include the wrong one."""
     operators = [function for each in declarations for function in phases(each)]
-    named = (f"aclnnop/aclnn_{header}.h" for each in declarations for header in each.headers)
+    names = (header for each in declarations for header in each.headers)
+    named = (f"aclnnop/aclnn_{name}.h" for name in (*names, *_WITHOUT_OPERATORS))
     standard = "stdbool.h", "stddef.h", "stdint.h"
     return {
         _RUNTIME: _header("OPSMITH_ACL_H", standard, [*_types(), *_listed(RUNTIME.values())]),
