@@ -1,20 +1,24 @@
 """Run the benchmarks, and print their tables as Markdown."""
 
 import argparse
+import importlib
+from pathlib import Path
 
 from compare import compare
 
-PARTS = {
-    "kernels": lambda pattern: compare("suite_kernels", pattern),
-    "nests": lambda pattern: compare("suite_nests", pattern),
-    "operators": lambda pattern: compare("suite_operators", pattern),
-}
+HERE = Path(__file__).parent
+SUITES = sorted(path.stem.removeprefix("suite_") for path in HERE.glob("suite_*.py"))
+OTHERS = ["calls", "startup", "memory", "frameworks", "acl"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=PARTS, help="all of them by default")
-    parser.add_argument("--only", default="", help="a regular expression for 'case, size'")
+    parser.add_argument("part", nargs="?", choices=SUITES + OTHERS, help="all of them by default")
+    parser.add_argument("--only", default="", help="a regular expression for a suite's 'case, size'")
+    parser.add_argument("--chart", help="an SVG file in which to draw a suite's ratios")
     options = parser.parse_args()
-    for part in [options.part] if options.part else PARTS:
+    for part in [options.part] if options.part else SUITES + OTHERS:
         print(f"## {part}\n")
-        PARTS[part](options.only)
+        if part in OTHERS:
+            importlib.import_module(part).main()
+        elif (rows := compare(f"suite_{part}", options.only)) and options.chart:
+            importlib.import_module("chart").draw(rows, options.chart)
