@@ -13,7 +13,9 @@ OTHERS = ["calls", "startup", "memory", "frameworks", "acl"]
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=SUITES + OTHERS, help="all of them by default")
-    parser.add_argument("--only", default="", help="a regular expression for a suite's 'case, size'")
+    parser.add_argument(
+        "--only", default="", help="a regular expression for a suite's 'case, size'"
+    )
     parser.add_argument("--chart", help="an SVG file in which to draw a suite's ratios")
     options = parser.parse_args()
     for part in [options.part] if options.part else SUITES + OTHERS:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.linear import constant, is_invariant, slope, tidied
@@ -77,6 +78,17 @@ def innermost_cells(body: Body) -> list[Load]:
     return walk.cells([loop for stmt in body for loop in innermost(stmt)] or body)
 
 
+def flowing_counters(body: Body, layouts: Layouts) -> set[Var]:
+    """The counters of the loops that will become one with a long loop around them."""
+    flowing = set()
+    for outer in walk.statements(body):
+        if isinstance(outer, For) and constant(outer.trips) is None:
+            for first, second in pairwise(nest := nest_from(outer)):
+                if continues(first, second, nest[-1].body, layouts) == TRUE:
+                    flowing.add(second.var)
+    return flowing
+
+
 def continues(outer: For, inner: For, body: Body, layouts: Layouts) -> Expr | None:
     """When counting `inner` past its end reaches the cells of the next `outer` iteration.
 
@@ -94,11 +106,16 @@ def continues(outer: For, inner: For, body: Body, layouts: Layouts) -> Expr | No
     counters = {outer.var, inner.var}
     if counters & walk.variables(*others):
         return None
-    local, conditions = walk.defined(body), []
+    local = {stmt.var for stmt in walk.statements(body) if isinstance(stmt, Let)}
+    conditions = []
     for cell in dict.fromkeys(walk.cells(body)):
         offset = layouts.offset(cell)
         far, near = (slope(offset, loop.var, local) for loop in (outer, inner))
-        if far is None or near is None or not is_invariant(far + near, local | counters):
+        if (
+            far is None
+            or near is None
+            or not is_invariant(far + near, walk.defined(body) | counters)
+        ):
             return None
         gap = constant(far - near * (inner.stop - inner.start))
         if gap or (isinstance(far, Const) and not isinstance(near * inner.stop, Const)):

@@ -39,7 +39,7 @@ def search(
     prepare: Callable[[Scheduled], Run],
     written: Sequence[np.ndarray[Any, Any]],
 ) -> tuple[Scheduled, Tuning]:
-    """Turn one knob at a time. Every run starts from what `written` holds, and leaves that there."""
+    """Turn one knob at a time. Every run starts from what `written` holds, and restores it."""
     saved = [(array, array.copy()) for array in written]
 
     def version(settings: dict[Knob, int]) -> Scheduled:

@@ -24,7 +24,7 @@ def carry(function: Function, call: Call) -> Body:
 
 
 def _previous(loop: For, position: int, store: Store) -> Load | None:
-    """The only other cell of the tensor in use, if it comes first and is the cell stored last time."""
+    """The only other cell of the tensor in use, if it is the one stored last time."""
     tensor, local = store.tensor, walk.defined(loop.body)
     first = walk.loads(*(x for stmt in loop.body[: position + 1] for x in walk.own_exprs(stmt)))
     own, cells = walk.cell_of(store), walk.cells(loop.body)

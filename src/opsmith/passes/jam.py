@@ -8,19 +8,22 @@ from dataclasses import replace
 from opsmith.analysis.call import Call
 from opsmith.analysis.layouts import MAX_INTERLEAVE, Layouts
 from opsmith.analysis.linear import constant
-from opsmith.analysis.nests import innermost_cells
+from opsmith.analysis.nests import flowing_counters, innermost_cells
 from opsmith.ir import walk
 from opsmith.ir.statements import Allocate, Body, For, Function, Stmt
 
 
 def jam(function: Function, call: Call) -> Body:
     layouts = Layouts(function)
+    flowing = flowing_counters(function.body, layouts)
 
     def rule(loop: Stmt) -> Body:
         if not isinstance(loop, For) or not loop.independent or not walk.contains(loop.body, For):
             return (loop,)
         trips = constant(loop.stop - loop.start)
         if trips is None or not 0 < trips <= MAX_INTERLEAVE or walk.contains(loop.body, Allocate):
+            return (loop,)
+        if loop.var in flowing:
             return (loop,)
         if all(layouts.step(c, loop.var, frozenset()) != 1 for c in innermost_cells(loop.body)):
             return (loop,)

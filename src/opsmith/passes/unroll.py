@@ -5,9 +5,8 @@ from __future__ import annotations
 from opsmith.analysis.call import Call
 from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.linear import constant
-from opsmith.analysis.nests import continues, nest_from
+from opsmith.analysis.nests import flowing_counters
 from opsmith.ir import walk
-from opsmith.ir.expressions import TRUE, Var
 from opsmith.ir.statements import Allocate, Body, For, Function, Loop, Stmt, Store
 
 _MAX_TRIPS = 8
@@ -15,13 +14,7 @@ _MAX_STATEMENTS = 200
 
 
 def unroll(function: Function, call: Call) -> Body:
-    layouts = Layouts(function)
-    flowing: set[Var] = set()
-    for outer in walk.statements(function.body):
-        if isinstance(outer, For) and constant(outer.trips) is None:
-            for first, second in zip(nest := nest_from(outer), nest[1:], strict=False):
-                if continues(first, second, nest[-1].body, layouts) == TRUE:
-                    flowing.add(second.var)
+    flowing = flowing_counters(function.body, Layouts(function))
 
     def rule(loop: Stmt) -> Body:
         if not isinstance(loop, For) or (trips := constant(loop.stop - loop.start)) is None:

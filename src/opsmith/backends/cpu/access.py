@@ -114,7 +114,7 @@ def _load(place: Place, mask: Value | None, unchanging: bool) -> Value:
 def _covering(
     place: Place, cells: Sequence[int], owners: Sequence[int], mask: Value | None, unchanging: bool
 ) -> Value:
-    """Load whole vectors that cover the cells. The last ends with them, so nothing beyond is read."""
+    """Load whole vectors that cover the cells. The last ends with them, and reads no further."""
     lanes, owner = place.lanes, dict(zip(cells, owners, strict=True))
     last = max(cells) + 1 - lanes
     starts, parts = [*range(min(cells), last, lanes), last], []

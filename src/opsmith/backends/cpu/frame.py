@@ -14,6 +14,8 @@ ENTRY = "entry"
 MAX_VALUES = 512
 MAX_OUTPUTS = 128
 REHEARSAL = 1
+BEYOND_CACHE = 24 << 20
+"""Bytes of a result that would not be in the cache by the time they are read."""
 
 
 class Status(enum.IntEnum):
@@ -36,6 +38,14 @@ class Item(enum.IntEnum):
     OUTPUT = 3
     WEAK = 4
     STRONG = 5
+
+
+class Environment(Record):
+    """What the function for a `Parallel`'s chunks is given. The values that it uses follow."""
+
+    frame = Field()
+    first_chunk = Field()
+    is_long_launch = Field()
 
 
 class Frame(Record):

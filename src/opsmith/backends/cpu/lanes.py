@@ -14,14 +14,15 @@ from opsmith.backends.arithmetic import floor_divide_by, operate
 from opsmith.backends.conversions import convert, half_bits, held_as
 from opsmith.backends.cpu import access
 from opsmith.backends.cpu.access import SHUFFLED_STEPS, Place
+from opsmith.backends.cpu.frame import BEYOND_CACHE
 from opsmith.backends.llvm.builder import Builder, Variable
 from opsmith.backends.llvm.values import Value
 from opsmith.ir import walk
-from opsmith.ir.dtypes import I64
+from opsmith.ir.dtypes import BOOL, I64
 from opsmith.ir.expressions import Const, Expr, Load, Op, Tensor, Var, product
 
-BEYOND_CACHE = 24 << 20
-"""Bytes of a result that would not be in the cache by the time they are read."""
+LONG_LAUNCH = Var("long launch", BOOL)
+"""Whether a chunk is one of a queue's, whose results together are beyond the cache."""
 
 
 @dataclass
@@ -108,7 +109,7 @@ class Lanes:
         place = self.place(cell)._replace(lanes=self.count)
         if cell.tensor in self.unread and self.count > 1 and self.mask is None:
             size = product(self.layouts.shapes[cell.tensor]) * cell.dtype.size
-            place = place._replace(streams=self.value(size >= BEYOND_CACHE))
+            place = place._replace(streams=self.value((size >= BEYOND_CACHE) | LONG_LAUNCH))
         return place
 
     def store(self, cell: Load, value: Value) -> None:

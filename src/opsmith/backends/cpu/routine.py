@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from opsmith.analysis.layouts import Layouts
-from opsmith.backends.cpu.frame import MAX_OUTPUTS, MAX_VALUES, Frame, Item, Status
-from opsmith.backends.cpu.lanes import Lanes
+from opsmith.backends.cpu.frame import MAX_OUTPUTS, MAX_VALUES, Environment, Frame, Item, Status
+from opsmith.backends.cpu.lanes import LONG_LAUNCH, Lanes
 from opsmith.backends.llvm.builder import Builder, Variable
 from opsmith.backends.llvm.records import WORD
 from opsmith.backends.llvm.values import Operand, Value, select
@@ -190,18 +190,18 @@ class Routine:
         program.functions += 1
         name = f"chunk{program.functions}"
         with b.module.function(name, [I64, I64], I64, exported=False, inline=False) as inner:
-            record, chunk = inner.args[0], inner.args[1] + inner.load(inner.args[0], WORD)
+            given = Environment(inner.args[0])
             names: dict[Var | Tensor, Value | Variable] = {
-                key: from_word(inner.load(record, position * WORD), value.dtype)
-                for position, (key, value) in enumerate(shared.items(), 2)
+                key: from_word(inner.load(given.address, given.size + n * WORD), value.dtype)
+                for n, (key, value) in enumerate(shared.items())
             }
-            names[stmt.var] = chunk
-            routine = Routine(program, inner, inner.load(record), chunk)
+            names[stmt.var] = chunk = given.first_chunk + inner.args[1]
+            names[LONG_LAUNCH] = given.is_long_launch != 0
+            routine = Routine(program, inner, given.frame, chunk)
             with routine.running(stmt.body):
                 unread = walk.stored(stmt.body) - _reused(stmt.body)
                 run(routine, Lanes(inner, program.layouts, lanes.written, names, unread))
-        # The second word is the number of the first chunk that is handed over.
-        words: list[Operand] = [self.frame.address, 0, *map(to_word, shared.values())]
+        words: list[Operand] = [self.frame.address, 0, 0, *map(to_word, shared.values())]
         record, count = self._record(words), lanes.value(stmt.count)
         with b.block() as done:
             if stmt.deferrable:
@@ -212,7 +212,7 @@ class Routine:
             if walk.contains(stmt.body, s.Suffice):
                 # An answer that is near the start is not worth waking other threads for.
                 done.leave_if((b.call(name, record, 0) != 0) | (count == 1))
-                b.store(record, WORD, 1)
+                Environment(record).first_chunk = 1
                 count -= 1
             else:
                 with b.when(count == 1):

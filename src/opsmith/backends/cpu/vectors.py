@@ -21,7 +21,7 @@ from opsmith.ir.statements import For, Let, Loop, Reduce, Store
 RunBody = Callable[[Lanes, Mapping[Var, Total]], None]
 
 _MAX_LANES = 64
-_LIGHT, _HEAVY = 48, 128
+_CHEAP, _LIGHT, _HEAVY = 16, 48, 128
 _WORTH_ALIGNING = 8
 _STEPS_PER_LOOK = 16
 
@@ -44,6 +44,30 @@ class VectorLoop:
         self._totals = {var: Total(self._b, var, loop, self._stride) for var in outer_totals}
 
     def emit(self, start: Value, stop: Value) -> None:
+        if not (few := self._too_few()):
+            self._in_lanes(start, stop)
+            return
+        with self._b.branch(stop - start <= few) as (short, long):
+            with short:
+                self._one_by_one(start, stop)
+            with long:
+                self._in_lanes(start, stop)
+
+    def _too_few(self) -> int:
+        """Up to how many iterations cost less, one by one, than folding the lanes of the totals."""
+        body, layouts = self._loop.body, self._outer.layouts
+        if not self._totals or self._loop.schedule.brief or walk.contains(body, For, Loop):
+            return 0
+        if sum(map(own_cost, walk.statements(body))) > _CHEAP * len(self._totals):
+            return 0
+        steps = {layouts.step(cell, self._loop.var, self._varying) for cell in walk.cells(body)}
+        return 10 if steps <= {0, 1} else 16
+
+    def _one_by_one(self, start: Value, stop: Value) -> None:
+        with self._b.range(start, stop) as index:
+            self._run(replace(self._outer, names=self._outer.names | {self._loop.var: index}), {})
+
+    def _in_lanes(self, start: Value, stop: Value) -> None:
         b = self._b
         self._index, self._stop = b.variable(start), select(stop < start, start, stop)
         for total in self._totals.values():
@@ -65,10 +89,7 @@ class VectorLoop:
             assert isinstance(home, Variable)
             home.set(operate(total.op, [home.get(), total.result()]))
         if not self._masks:
-            with b.range(self._index.get(), self._stop) as index:
-                self._run(
-                    replace(self._outer, names=self._outer.names | {self._loop.var: index}), {}
-                )
+            self._one_by_one(self._index.get(), self._stop)
 
     def _registers(self, totals: int) -> int:
         """Independent chains of operations hide each other's latency."""

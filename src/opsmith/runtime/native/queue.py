@@ -7,6 +7,7 @@ and copies the record. The launch is cut by cost, wherever the cuts fall among t
 from __future__ import annotations
 
 from opsmith.analysis.work import LONG, PER_GRAIN
+from opsmith.backends.cpu.frame import BEYOND_CACHE, Environment
 from opsmith.backends.llvm.builder import Builder, Module
 from opsmith.backends.llvm.records import WORD, Field, Record
 from opsmith.backends.llvm.values import Operand, Value, maximum, minimum
@@ -15,6 +16,8 @@ from opsmith.ir.dtypes import I64
 _MAX_CUTS = 256
 _FIRST_BYTES = 1024
 _COST_OF_A_CALL = 256
+_BEYOND_CACHE = 3 * BEYOND_CACHE
+"""A simple map costs about three units for each byte that it stores."""
 
 
 class Buffer(Record):
@@ -85,6 +88,13 @@ def launch(queue: Queue) -> None:
                 count.set(count.get() + 1)
             with beyond:
                 place.set(job.address + job.bytes)
+    with b.when(queue.cost >= _BEYOND_CACHE):
+        place.set(queue.jobs.data)
+        with b.loop() as telling:
+            job = Job(place.get())
+            telling.leave_if(job.address == queue.jobs.data + queue.jobs.used)
+            Environment(job.address + Job.size).is_long_launch = 1
+            place.set(job.address + job.bytes)
     state = b.variable(0)
     with b.when(queue.cost >= LONG):
         state.set(b.call("PyEval_SaveThread"))
