@@ -10,13 +10,17 @@ from opsmith.runtime.threads import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
     from opsmith.operators import foreach as foreach
+    from opsmith.operators.convolutions import *  # noqa: F403
     from opsmith.operators.copies import *  # noqa: F403
-    from opsmith.operators.images import *  # noqa: F403
+    from opsmith.operators.images import *  # noqa: F403  # noqa: F403
     from opsmith.operators.indexing import *  # noqa: F403
     from opsmith.operators.norms import *  # noqa: F403
     from opsmith.operators.padding import *  # noqa: F403
+    from opsmith.operators.pooling import *  # noqa: F403
+    from opsmith.operators.products import *  # noqa: F403
     from opsmith.operators.reductions import *  # noqa: F403
     from opsmith.operators.searching import *  # noqa: F403
+    from opsmith.operators.transformers import *  # noqa: F403
 
 # The operators are left out, because `import *` would then hide Python's own `sum` and `max`.
 __all__ = [

@@ -19,6 +19,10 @@ FAMILIES = {
     ),
     "padding": ("pad",),
     "images": ("premultiply_alpha",),
+    "products": ("matmul", "quantised_matmul", "solve_triangular"),
+    "convolutions": ("convolution", "transposed_convolution", "unfold"),
+    "pooling": ("max_pool", "avg_pool", "upsample_nearest"),
+    "transformers": ("attention", "rotary_embedding"),
     "foreach": ("foreach",),
 }
 """What each file adds to `opsmith`. One that gives its own name is a namespace there."""
