@@ -181,7 +181,6 @@ class _Interpreter:
 
     locals = staticmethod(builtins.locals)
     collect = staticmethod(tuple)
-    local = staticmethod(as_local)
     subscript = staticmethod(subscript)
 
     def __init__(self, captures: Captures, merges: dict[Place, dict[str, Any]]) -> None:
@@ -233,6 +232,10 @@ class _Interpreter:
             return operations.converted(result, self._merges.get(place, {}).get("result"))
 
         return call
+
+    def local(self, value: Any) -> Any:
+        """A starred name gets a list from Python, but a tuple in a kernel."""
+        return as_local(tuple(value) if type(value) is list else value)
 
     def named(self, value: Any, name: str) -> Any:
         if isinstance(value, View) and value.tensor.name == "tensor":
