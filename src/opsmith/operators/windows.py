@@ -5,13 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from opsmith.language import ceil_div
+from opsmith.operators.rules import integers
 
 
 def per_axis(name: str, value: Any, rank: int, least: int) -> Any:
     """An integer for each of some axes, from one for all or one for each."""
-    given = value if isinstance(value, tuple) else (value,)
-    if not all(isinstance(each, int) and not isinstance(each, bool) for each in given):
-        raise TypeError(f"{name} must be an integer or a tuple of integers, not {value}")
+    given = integers(name, value)
     if len(given) not in (1, rank):
         raise ValueError(f"{name} is {value}, but there are {rank} spatial axes")
     if not all((each >= least) & (each < 1 << 31) for each in given):
