@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from opsmith.operators import foreach as foreach
     from opsmith.operators.convolutions import *  # noqa: F403
     from opsmith.operators.copies import *  # noqa: F403
-    from opsmith.operators.images import *  # noqa: F403  # noqa: F403
+    from opsmith.operators.elementwise import *  # noqa: F403
+    from opsmith.operators.images import *  # noqa: F403  # noqa: F403  # noqa: F403
     from opsmith.operators.indexing import *  # noqa: F403
     from opsmith.operators.norms import *  # noqa: F403
     from opsmith.operators.padding import *  # noqa: F403

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from integrations.kernels import differences, double_in_place, runs_natively, square_plus
 from operators.record import leaves
-from operators.records import RECORDS
+from operators.records import THOROUGH
 
 import opsmith
 from opsmith.gradients import backward_of
@@ -222,7 +222,7 @@ def test_arrays_stay_arrays_when_compiled():
     close(result, array * array + array)
 
 
-@pytest.mark.parametrize("record", RECORDS.values(), ids=str)
+@pytest.mark.parametrize("record", THOROUGH, ids=str)
 def test_every_operator_takes_and_gives_tensors(record):
     from opsmith.integrations.pytorch.tensors import LIBRARY
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from operators.record import leaves
-from operators.records import RECORDS
+from operators.records import THOROUGH
 
 from opsmith import KernelError, kernel
 from opsmith.integrations.plans import plan
@@ -54,7 +54,7 @@ def test_shapes_are_those_of_a_run(function):
         assert shapes(function, x) == [kernel(function).interpret(x).shape]
 
 
-@pytest.mark.parametrize("record", RECORDS.values(), ids=str)
+@pytest.mark.parametrize("record", THOROUGH, ids=str)
 def test_every_operator_has_the_shapes_of_its_reference(record):
     for call in record.samples(np.random.default_rng(0)):
         values = record.operator._values(call.args, call.kwargs)

@@ -54,6 +54,8 @@ class Record:
     """The relative error allowed in a float result of that dtype."""
     atol: Callable = lambda call, dtype: 0
     """The absolute error allowed besides, where terms may cancel."""
+    brief: bool = False
+    """Whether another record tests the same loops, so that one sample will do."""
 
     @property
     def operator(self):

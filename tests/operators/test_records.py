@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from operators.inputs import laid_out, pick
 from operators.record import leaves, mapped
-from operators.records import RECORDS
+from operators.records import RECORDS, THOROUGH
 
 import opsmith
 from opsmith.operators import HOMES
@@ -19,7 +19,7 @@ from opsmith.operators import HOMES
 DRAWS = int(os.environ.get("OPSMITH_TEST_DRAWS", 3))
 SEED = int(os.environ.get("OPSMITH_TEST_SEED", 0))
 
-each_record = pytest.mark.parametrize("record", RECORDS.values(), ids=str)
+each_record = pytest.mark.parametrize("record", THOROUGH, ids=str)
 
 
 def takes_out(record):
@@ -53,13 +53,22 @@ def test_samples(record):
         np.testing.assert_equal([np.copy(x) for x in leaves(call.args)], before)
 
 
+@pytest.mark.parametrize("record", [x for x in RECORDS.values() if x.brief], ids=str)
+def test_one_sample(record):
+    call = record.samples(np.random.default_rng(0))[0]
+    if takes_out(record):
+        check_into_out(record, call, lambda x: x)
+    else:
+        record.check(call, call.converted(np.copy).to(record.operator))
+
+
 @each_record
 def test_the_interpreter_agrees(record):
     call = record.samples(np.random.default_rng(0))[-1]
     record.check(call, call.to(record.operator.interpret))
 
 
-@pytest.mark.parametrize("record", [*filter(takes_out, RECORDS.values())], ids=str)
+@pytest.mark.parametrize("record", [*filter(takes_out, THOROUGH)], ids=str)
 def test_out_is_filled_and_returned(record):
     check_into_out(record, record.samples(np.random.default_rng(0))[0], lambda x: x)
 

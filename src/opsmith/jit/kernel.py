@@ -291,14 +291,14 @@ def _parameters(signature: inspect.Signature) -> list[Parameter]:
         Parameter(
             sys.intern(p.name),
             NO_DEFAULT if p.default is p.empty else p.default,
-            _is_annotated(p, "Constant"),
-            _is_annotated(p, "Output"),
+            is_annotated(p, "Constant"),
+            is_annotated(p, "Output"),
         )
         for p in found
     ]
 
 
-def _is_annotated(parameter: inspect.Parameter, name: str) -> bool:
+def is_annotated(parameter: inspect.Parameter, name: str) -> bool:
     annotation = parameter.annotation
     return annotation is getattr(language, name) or str(annotation).rpartition(".")[2] == name
 

@@ -10,12 +10,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from opsmith.ir.expressions import FALSE, Const, Expr
+from opsmith.ir.expressions import FALSE, Const, Expr, Var
 from opsmith.ir.source import Path
 from opsmith.ir.statements import If, Stmt
 from opsmith.language import operations, syntax
 from opsmith.language.captures import Captured, Helper, is_debugging_aid, original, path_of
+from opsmith.language.elements import ElementType
 from opsmith.language.errors import KernelError, KernelTypeError
+from opsmith.language.intrinsics import dtypes_of
 from opsmith.language.junctions import Junction, Unusable
 from opsmith.language.loops import unrolled
 from opsmith.language.messages import Formatted, Text
@@ -289,6 +291,8 @@ class Evaluator:
             return Text(*self.code.kept(tuple(arguments))).simplest()
         if isinstance(callee, Closure | Captured):
             return self._call_helper(node, callee, arguments, keywords)
+        if callee is dtypes_of and arguments and isinstance(arguments[0], Closure | Captured):
+            return self._dtypes_of(node, *arguments)
         if (function := operations.intrinsic(callee)) is None:
             raise KernelTypeError(f"{ast.unparse(node.func)} cannot be called in a kernel")
         if inspect.isfunction(function):
@@ -296,6 +300,17 @@ class Evaluator:
             operations.check_arguments(name, inspect.signature(function), arguments, keywords)
         keywords = {name: self.code.kept(value) for name, value in keywords.items()}
         return self.apply(partial(function, **keywords), *self.code.kept((*arguments,)))
+
+    def _dtypes_of(self, node: ast.Call, function: Closure | Captured, *given: Any) -> Any:
+        """Translate the call on unknown numbers, and drop its code."""
+        unknown = [Scalar(Var("any", x.code)) if isinstance(x, ElementType) else x for x in given]
+        with self.code.nested():
+            result = self._call_helper(node, function, unknown, {})
+            results = result if isinstance(result, tuple) else (result,)
+            dtypes = tuple(ElementType(kind_of(x).dtype) for x in results)
+            self.scope.translation.record(node, "dtypes", {"dtypes": dtypes})
+            return dtypes
+        return self._call_helper(node, function, operations.examples(given), {})
 
     def exception(self, value: Any) -> type[BaseException] | Path | None:
         kind = original(value) if isinstance(value, Captured) else value

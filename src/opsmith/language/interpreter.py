@@ -27,6 +27,7 @@ from opsmith.language.captures import (
 from opsmith.language.code import as_local
 from opsmith.language.expressions import OPERATORS
 from opsmith.language.frontend import ROOT, argument_values, read_only, translate
+from opsmith.language.intrinsics import dtypes_of
 from opsmith.language.loops import Space, iterable, unrolled
 from opsmith.language.messages import Text
 from opsmith.language.promotion import Kind
@@ -139,13 +140,10 @@ class _Arrays:
         self.accumulating = ()
 
     def allocate(self, tensor: Tensor, shape: tuple[Expr, ...], like: Tensor | None) -> None:
-        if like:
-            self._arrays[tensor] = np.zeros_like(
-                self._arrays[like], tensor.dtype.numpy, subok=False
-            )
-            return
+        extents, dtype = [int(weak(x)) for x in shape], tensor.dtype.numpy
+        model = self._arrays[like] if like else np.empty(0)
         try:
-            self._arrays[tensor] = np.zeros([int(weak(x)) for x in shape], tensor.dtype.numpy)
+            self._arrays[tensor] = np.zeros_like(model, dtype, subok=False, shape=extents)
         except ValueError as error:  # The size overflows.
             raise MemoryError(error) from None
 
@@ -209,6 +207,12 @@ class _Interpreter:
             return original(callee)
         if is_debugging_aid(callee):
             return callee
+        if callee is dtypes_of:
+            if known := self._merges.get((*self._place, (where, "dtypes"))):
+                return lambda *arguments: known["dtypes"]
+            return lambda function, *given: self.callee(where, function)(
+                *operations.examples(given)
+            )
         if function := operations.intrinsic(callee):
             return lambda *arguments, **keywords: self._made(function(*arguments, **keywords))
         if isinstance(callee, Captured):

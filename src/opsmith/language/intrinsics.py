@@ -51,6 +51,14 @@ def as_scalar(tensor: Any) -> Any:
     return Unboxed(tensor)
 
 
+def dtypes_of(function: Any, *arguments: Any) -> Any:
+    """The dtypes of a call's results, as a tuple. A dtype stands for any number of that type.
+
+    The call is not made, unless it would raise whatever those numbers are.
+    """
+    raise KernelTypeError("dtypes_of() takes a Python function and its arguments, in a kernel")
+
+
 class Hint:
     """What a `with` statement takes. It changes no value."""
 

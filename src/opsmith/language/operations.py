@@ -9,7 +9,7 @@ import enum
 import functools
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -195,3 +195,8 @@ def check_arguments(
         names = (p.replace(annotation=p.empty) for p in signature.parameters.values())
         usage = f"{name}({', '.join(map(str, names))})"
         raise KernelTypeError(f"{name}(): {error}; call it as {usage}") from None
+
+
+def examples(arguments: Sequence[Any]) -> list[Any]:
+    """Arguments of `dtypes_of`, with a number for each dtype."""
+    return [x(1) if isinstance(x, ElementType) else x for x in arguments]

@@ -93,11 +93,11 @@ def _zeros(shape: Any, dtype: Any = "float64") -> Any:
     return i.output_tensor(shape, dtype)
 
 
-def _like(x: Any, dtype: Any = None) -> Any:
+def _like(x: Any, dtype: Any = None, *, shape: Any = None) -> Any:
     if not isinstance(x, View):
         raise KernelTypeError(f"a tensor is needed, not {describe(x)}")
-    new = i.output_tensor(x.shape, x.dtype if dtype is None else dtype)
-    return replace(new, like=x.tensor) if x.whole else new
+    new = i.output_tensor(x.shape if shape is None else shape, x.dtype if dtype is None else dtype)
+    return replace(new, like=x.tensor) if x.whole and len(new.shape) == x.ndim else new
 
 
 def _result_type(*things: Any) -> ElementType:

@@ -6,6 +6,12 @@ import importlib
 from typing import Any
 
 FAMILIES = {
+    "elementwise": (
+        *("abs", "negative", "sign", "exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid", "clip"),
+        *("add", "subtract", "multiply", "divide", "power", "maximum", "minimum", "equal"),
+        *("greater", "astype", "relu", "leaky_relu", "threshold", "elu", "softplus", "silu"),
+        *("gelu", "hardsigmoid", "hardswish", "swiglu", "geglu"),
+    ),
     "reductions": ("sum", "mean", "prod", "max", "min", "all", "any"),
     "searching": ("nonzero",),
     "norms": (

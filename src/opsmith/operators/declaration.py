@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, ParamSpec, cast
 
 import numpy as np
 
@@ -13,9 +13,14 @@ from opsmith.jit.kernel import Kernel
 from opsmith.jit.lists import ListKernel
 from opsmith.language.signature import Parameter, array_type
 
+if TYPE_CHECKING:
+    from opsmith.jit.kernel import KernelOf
+
+_P = ParamSpec("_P")
 DTypes = tuple[DType, ...]
 
 ANY: DTypes = tuple(DType)
+NUMBERS: DTypes = tuple(dtype for dtype in DType if dtype is not DType.bool)
 FLOATS: DTypes = tuple(dtype for dtype in DType if dtype.is_float)
 
 
@@ -26,6 +31,8 @@ class Operator(Kernel):
     """
 
     _is_built_in = True
+    _numbers: tuple[type, ...] = ()
+    """The types that stay numbers where a tensor is expected."""
 
     def __init__(self, function: Callable[..., Any], dtypes: Mapping[str, DTypes]) -> None:
         super().__init__(function)
@@ -43,6 +50,8 @@ class Operator(Kernel):
             return super()._adapted(adapter, parameter, value)
         if parameter.output and isinstance(value, list | tuple | int | float | str | np.generic):
             raise TypeError(f"{name} must be a tensor, not {type(value).__name__}")
+        if isinstance(value, self._numbers):
+            return super()._adapted(adapter, parameter, value)
         array = adapter.array(name, value)
         if (dtype := array_type(array, name).dtype) not in (allowed or ANY):
             raise TypeError(f"{name} has dtype {dtype}, but must have {one_of(allowed or ANY)}")
@@ -53,13 +62,13 @@ class ListOperator(ListKernel, Operator):
     """An operator over lists. Its kernel is written for one position of them."""
 
 
-def operator(**dtypes: DTypes) -> Callable[[Callable[..., Any]], Operator]:
+def operator(**dtypes: DTypes) -> Callable[[Callable[_P, Any]], KernelOf[_P]]:
     """Declare an operator, with the dtypes that each of its tensor parameters takes."""
-    return lambda function: Operator(function, dtypes)
+    return lambda function: cast("KernelOf[...]", Operator(function, dtypes))
 
 
-def list_operator(**dtypes: DTypes) -> Callable[[Callable[..., Any]], Operator]:
-    return lambda function: ListOperator(function, dtypes)
+def list_operator(**dtypes: DTypes) -> Callable[[Callable[_P, Any]], KernelOf[_P]]:
+    return lambda function: cast("KernelOf[...]", ListOperator(function, dtypes))
 
 
 def _as_tuples(value: Any) -> Any:

@@ -60,12 +60,12 @@ def destination(out: Any, shape: Any, dtype: Any) -> Any:
     return output_tensor(shape, dtype) if out is None else able_to_hold(out, shape, dtype)
 
 
-def able_to_hold(out: Any, shape: Any, dtype: Any) -> Any:
+def able_to_hold(out: Any, shape: Any, dtype: Any, name: str = "out") -> Any:
     """As in NumPy's "same_kind" casting, `out` may be narrower, but not of a lesser kind."""
     if _KINDS[out.dtype.kind] < _KINDS[dtype.kind]:
-        raise TypeError(f"out has dtype {out.dtype}, which cannot hold a result of {dtype}")
+        raise TypeError(f"{name} has dtype {out.dtype}, which cannot hold a result of {dtype}")
     if out.shape != shape:
-        raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
+        raise ValueError(f"{name} has shape {out.shape}, but the result has shape {shape}")
     return out
 
 
