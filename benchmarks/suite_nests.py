@@ -128,7 +128,11 @@ def in_float64(function, *arguments):
 
 
 def cases():
-    for name, (plain, inputs, sizes) in KERNELS.items():
-        expected, contestants = partial(in_float64, plain), compilers(nests, name)
+    return cases_of(nests, KERNELS)
+
+
+def cases_of(module, kernels):
+    for name, (plain, inputs, sizes) in kernels.items():
+        expected, contestants = partial(in_float64, plain), compilers(module, name)
         for size, numbers in zip(SIZES, sizes, strict=True):
             yield Case(name, size, partial(inputs, *numbers), expected, contestants, 1e-4)
