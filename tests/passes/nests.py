@@ -91,6 +91,16 @@ class NestWriter(Writer):
         parts.append(f"{'p[i]' if line[0] == 'i' else 'q[j]'} = t % 23")
         return self.loops("\n".join(parts), line)
 
+    def pivoting(self):
+        reads = self.choose("c[i, r] + c[r % n, j]", "c[i, r]", "c[r % n, j]", "c[i, r] + c[i, 0]")
+        step = f"c[i, j] = whole(c[i, j] // 2 + {reads} + whole(a[i, j]))"
+        return self.loops(step, ("r", "min(m, 3)"), *self.shuffled(("i", "n"), ("j", "m")))
+
+    def rereading(self):
+        total = self.loops(self.combining("t", self.term("a[i, r]", "b[j, r]")), ("r", "m"))
+        keeping = self.choose("p[i] = whole(p[i] // 2 + t % 9)", "if t > p[i]:\n    p[i] = j")
+        return self.loops(f"t = 0\n{total}\n{keeping}", ("i", "n"), ("j", "min(n, 4)"))
+
     def scatter(self):
         place = f"row = int(whole({self.choose('u[i]', 'a[i, 0]')})) % n"
         if self.chance(0.5):
@@ -114,5 +124,6 @@ class NestWriter(Writer):
 
     def program(self):
         shapes = [self.contraction, self.producer_and_consumer, self.passes_along_lines] * 2
+        shapes += [self.pivoting, self.rereading]
         body = self.choose(*shapes, self.attention, self.recurrence, self.scatter, self.filtering)()
         return self.wrapped(textwrap.indent(body, "    "))

@@ -109,6 +109,31 @@ def segment_sums(a, owners, count):
     return c
 
 
+def shortest_paths(d):
+    for k, i, j in grid((len(d),) * 3):
+        d[i, j] = min(d[i, j], d[i, k] + d[k, j])
+    return d
+
+
+def nearest(points, centres):
+    labels = output_tensor((len(points),), int64)
+    for i in range(len(points)):
+        least = float32(1e9)
+        for j in range(len(centres)):
+            distance = 0.0
+            for k in range(points.shape[1]):
+                distance += abs(points[i, k] - centres[j, k])
+            if distance < least:
+                least, labels[i] = distance, j
+    return labels
+
+
+def relaxed(d):
+    for k in range(len(d)):
+        d = np.minimum(d, d[:, k, None] + d[k])
+    return d
+
+
 def scattered(a, owners, count):
     np.add.at(c := np.zeros((count, a.shape[1]), a.dtype), owners, a)
     return c
@@ -149,6 +174,14 @@ CASES = [
         lambda a: np.bincount(a.ravel() + 4),
         whole(301, 203, dtype="i1"),
     ),
+    (shortest_paths, "split around a pivot", relaxed, whole(67, 67) ** 4 + np.eye(67, dtype="f4")),
+    (
+        nearest,
+        "transposes",
+        lambda a, b: abs(a[:, None] - b).sum(2).argmin(1),
+        whole(203, 19),
+        whole(7, 19),
+    ),
     (segment_sums, "shared by destination", scattered, whole(3001, 37), OWNERS, 9000),
 ]
 
@@ -185,3 +218,26 @@ def test_the_same_bits_on_any_number_of_threads(function, shapes, thread_setting
 def test_a_result_beyond_the_cache_is_whole():
     a = np.ones(7 << 20, np.float32)[1:].reshape(-1, 1)
     assert (opsmith.kernel(two_maps)(a) == 2).all()
+
+
+def test_a_scatter_keeps_its_rows_in_lanes():
+    report = opsmith.kernel(segment_sums).explain(whole(3001, 37), OWNERS, 9000)
+    assert [loop.vectorised for loop in report.loops] == [False, True]
+
+
+@pytest.mark.parametrize("length", [11, 63, 255, 1025, 3073])
+def test_narrow_subtotals_do_not_overflow(length):
+    assert opsmith.sum(np.full(length, 255, np.uint8)) == 255 * length
+
+
+def test_a_filter_of_constant_length():
+    @opsmith.kernel
+    def positives(x):
+        out, n = output_tensor((10,), x.dtype), 0
+        for i in range(10):
+            if x[i] > 0:
+                out[n] = x[i]
+                n += 1
+        return out
+
+    assert positives(np.arange(-7, 3)).tolist() == [1, 2, *[0] * 8]

@@ -87,7 +87,9 @@ def _float_divmod(x: Value, y: Value) -> tuple[Value, Value]:
 
 
 def _or_nan(x: Value, y: Value) -> Value:
-    """x, unless y is NaN. Spelled as a selection, this would cost x its single instruction."""
+    """x, unless y is NaN. As a selection, this would cost a vector its min or max instruction."""
+    if x.lanes == 1:
+        return select(y != y, y, x)
     bits = as_bits(x)
     return (bits | select(y != y, x.b.value(bits.dtype.limits[1], bits.dtype), 0)).view(x.dtype)
 

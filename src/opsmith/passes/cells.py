@@ -9,7 +9,7 @@ from opsmith.analysis.dependence import Dependences, accesses
 from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.linear import is_invariant
 from opsmith.ir import walk
-from opsmith.ir.expressions import Const, Expr, Load, Var, const, every
+from opsmith.ir.expressions import Const, Expr, Hit, Load, Tensor, Var, const, every
 from opsmith.ir.statements import (
     Allocate,
     Assign,
@@ -78,12 +78,18 @@ def _private_cells(stmt: Stmt, dependences: Dependences) -> list[Load]:
     ]
 
 
+def pinned(body: Body) -> set[Tensor]:
+    """The tensors that are used as a whole, not only through their cells."""
+    hits = (node for node in walk.nodes(*walk.all_exprs(body)) if isinstance(node, Hit))
+    return walk.returned(body).union(*((hit.bits, hit.starts) for hit in hits))
+
+
 def dissolve_scratch(body: Body) -> Body:
-    returned, cells = walk.returned(body), list(dict.fromkeys(walk.cells(body)))
+    needed, cells = pinned(body), list(dict.fromkeys(walk.cells(body)))
     homes: dict[Load, Var] = {}
 
     def rule(stmt: Stmt) -> Body:
-        if not isinstance(stmt, Allocate) or stmt.tensor in returned:
+        if not isinstance(stmt, Allocate) or stmt.tensor in needed:
             return (stmt,)
         own = [cell for cell in cells if cell.tensor is stmt.tensor]
         if len(own) > _MAX_CELLS or not all(isinstance(i, Const) for c in own for i in c.indices):

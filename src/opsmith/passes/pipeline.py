@@ -33,6 +33,7 @@ from opsmith.passes.order import order_by_stride
 from opsmith.passes.overlaps import resolve_overlaps
 from opsmith.passes.owners import share_by_owner
 from opsmith.passes.partition import partition
+from opsmith.passes.pivots import split_at_pivots
 from opsmith.passes.reductions import recognise_reductions
 from opsmith.passes.shadows import add_shadows
 from opsmith.passes.shrink import shrink
@@ -83,6 +84,7 @@ PASSES: tuple[Pass, ...] = (
     mark_independent,
     # These keep the marks true, though subscripts may no longer show it.
     expand_hits,
+    split_at_pivots,
     share_by_owner,
     distribute,
     block,

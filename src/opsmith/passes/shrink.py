@@ -8,14 +8,14 @@ from opsmith.analysis.call import Call
 from opsmith.ir import walk
 from opsmith.ir.expressions import Expr, Load
 from opsmith.ir.statements import Allocate, Body, For, Function
-from opsmith.passes.cells import dissolve_scratch
+from opsmith.passes.cells import dissolve_scratch, pinned
 from opsmith.passes.fills import skip_fills
 from opsmith.passes.fuse import own_axis
 from opsmith.passes.simplify import simplify
 
 
 def shrink(function: Function, call: Call) -> Body:
-    returned = walk.returned(function.body)
+    returned = pinned(function.body)
 
     def visit(body: Body) -> Body:
         for stmt in body:

@@ -6,8 +6,11 @@ of registers at a time, and what is stored is turned back afterwards.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from opsmith.analysis.call import Call
 from opsmith.analysis.layouts import Layouts
+from opsmith.analysis.rereads import rereads
 from opsmith.analysis.tiling import crosswise
 from opsmith.ir import walk
 from opsmith.ir.expressions import Const, Load
@@ -34,7 +37,7 @@ def transpose(function: Function, call: Call) -> Body:
         if isinstance(loop, For) and loop.schedule.vector and loop.independent and loop.spans:
             inner = {n: stmt for n, stmt in enumerate(loop.body) if isinstance(stmt, For)}
             found = {n: cells for n, x in inner.items() if (cells := crosswise(loop, x, layouts))}
-            if found:
+            if found or rereads(loop, layouts):
                 return _in_tiles(loop, found, layouts)
         return (loop,)
 
@@ -42,8 +45,14 @@ def transpose(function: Function, call: Call) -> Body:
 
 
 def _in_tiles(loop: For, found: dict[int, list[Load]], layouts: Layouts) -> Body:
-    strip, body = Strip(loop, Const(_LANES)), loop.body
-    expansion, parts, done = Expansion(strip), list[Stmt](), 0
+    strip, parts, done = Strip(loop, Const(_LANES)), list[Stmt](), 0
+    rows = {}
+    for cell, _, along in rereads(loop, layouts):
+        extents = [Extent(along, along.trips), Extent(strip.inner(), strip.size)]
+        rows[cell] = stage = Stage(cell, extents, layouts)
+        parts += stage.allocation(loop.spans[0]), *stage.filling()
+    strip.loop = replace(loop, body=(body := redirected(loop.body, rows)))
+    expansion = Expansion(strip)
 
     def lanes(statements: Body, later: Body) -> Body:
         own = strip.inner(expansion.part(statements, later), loop.schedule._replace(brief=True))

@@ -5,16 +5,18 @@ from __future__ import annotations
 from opsmith.analysis.call import Call
 from opsmith.analysis.layouts import MAX_INTERLEAVE, Layouts, varying_in
 from opsmith.analysis.nests import innermost
+from opsmith.analysis.rereads import rereads
 from opsmith.analysis.tiling import crosswise
 from opsmith.analysis.work import own_cost
 from opsmith.ir import walk
-from opsmith.ir.expressions import Load
-from opsmith.ir.statements import Allocate, Body, For, Function, If, Loop, Stmt
+from opsmith.ir.expressions import Load, every
+from opsmith.ir.statements import Allocate, Body, For, Function, If, Loop, Stmt, Store
 from opsmith.passes.partition import EDGES
 from opsmith.passes.strips import fallback
 
 _LANES = 8
 """What a scalar operation costs, and a gathered or scattered lane, beside a lane of a vector."""
+_LONGEST_ROW = 1024
 _FEWEST_ROWS = 12
 """Fewer do not repay being turned on their side."""
 
@@ -44,8 +46,11 @@ def vectorise(function: Function, call: Call) -> Body:
         if own >= cost:
             return inside, cost
         lanes = stmt.noting("vectorised", vector=True)
-        if any(isinstance(x, For) and crosswise(stmt, x, layouts) for x in stmt.body):
-            return If(stmt.trips >= _FEWEST_ROWS, (lanes,), walk.clone(fallback(inside))), own
+        again = rereads(stmt, layouts)
+        if again or any(isinstance(x, For) and crosswise(stmt, x, layouts) for x in stmt.body):
+            fits = every((x.repeating.trips > 1) & (x.along.trips <= _LONGEST_ROW) for x in again)
+            suits = fits & (stmt.trips >= _FEWEST_ROWS)
+            return If(suits, (lanes,), walk.clone(fallback(inside))), own
         return lanes, own
 
     return tuple(best(stmt)[0] for stmt in function.body)
@@ -59,7 +64,10 @@ def _can_be_lanes(loop: For) -> bool:
     if not loop.independent or walk.contains(loop.body, Allocate):
         return False
     inner = [stmt for stmt in walk.statements(loop.body) if isinstance(stmt, For)]
+    stores = (stmt for stmt in walk.statements(loop.body) if isinstance(stmt, Store))
     if any(each.schedule.vector for each in inner):
+        return False
+    if not all(varying_in(loop) & walk.variables(*store.indices) for store in stores):
         return False
     return not varying_in(loop) & walk.variables(
         *(x for each in inner for x in (each.start, each.stop))
@@ -74,12 +82,13 @@ def _arithmetic(body: Body) -> int:
 def _vector_cost(inner: For | Loop, loop: For, layouts: Layouts) -> int:
     body, varying = inner.body, varying_in(loop)
     turned = crosswise(loop, inner, layouts) if isinstance(inner, For) and loop.spans else []
+    again = {each.cell for each in rereads(loop, layouts)}
 
     def cost(cell: Load) -> int:
         if not varying & walk.variables(cell):
             return 0
         step = layouts.step(cell, loop.var, varying)
-        if step in (1, -1):
+        if step in (1, -1) or cell in again:
             return 4
         if cell in turned:
             return 12

@@ -24,6 +24,9 @@ _INTEGER_GROUP = 48
 def reduce_into(total: Variable, name: str, term: Expr, lanes: Lanes) -> None:
     old = total.get()
     match term:
+        case Op("neg", (Op("mul", (x, y)),)):
+            term = -x * y
+    match term:
         case Op("mul", (x, y)) if name == "add" and term.dtype is total.dtype and x.dtype.is_float:
             new = intrinsic("fmuladd", lanes.value(x), lanes.value(y), old)
         case _:
@@ -61,8 +64,9 @@ class Total:
         self.subtotals.set(self.subtotals.get() | moved.view(self._dtype))
 
     def prepare(self, lanes: int) -> None:
-        """Make room to widen into. Call this before the loop."""
+        """Make room to widen into, and for the tail. Call this before the loop."""
         self._widened = self._started(self._dtype, lanes) if self.group else None
+        self._tail = self._started(self._narrow, min(lanes, self.subtotals.lanes))
 
     def widen(self) -> None:
         if wide := self._widened:
@@ -73,12 +77,27 @@ class Total:
         """Whether an `any` or an `all` has its answer."""
         return (self.subtotals.get() if self.op == "or" else ~self.subtotals.get()).any()
 
-    def shrink(self, lanes: int) -> None:
-        self.subtotals = self._b.variable(self._folded(self.subtotals.get(), lanes))
+    def shrink(self) -> None:
+        self._tail.set(self._folded(self.subtotals.get(), self._tail.lanes))
 
-    def result(self) -> Value:
-        self.widen()
-        return self._folded((self._widened or self.subtotals).get(), 1)
+    def begin_tail(self) -> None:
+        self.subtotals = self._tail
+
+    def result(self, is_long: Value) -> Value:
+        """A loop of half a group has so few terms that they can be folded without widening."""
+        if not (wide := self._widened):
+            return self._folded(self.subtotals.get(), 1)
+        if not wide.dtype.is_float:  # Integers would overflow.
+            self.widen()
+            return self._folded(wide.get(), 1)
+        result = Variable(self._b, self._dtype)
+        with self._b.branch(is_long) as (long, short):
+            with long:
+                self.widen()
+                result.set(self._folded(wide.get(), 1))
+            with short:
+                result.set(self._folded(self.subtotals.get(), 1).to(self._dtype))
+        return result.get()
 
     def _started(self, dtype: DType, lanes: int) -> Variable:
         return self._b.variable(

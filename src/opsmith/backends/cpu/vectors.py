@@ -54,12 +54,19 @@ class VectorLoop:
                 self._in_lanes(start, stop)
 
     def _too_few(self) -> int:
-        """Up to how many iterations cost less, one by one, than folding the lanes of the totals."""
+        """Up to how many iterations cost less one by one.
+
+        Lanes of totals must be folded, and a load cannot take its value from a masked store that is
+        still under way.
+        """
         body, layouts = self._loop.body, self._outer.layouts
-        if not self._totals or self._loop.schedule.brief or walk.contains(body, For, Loop):
+        if self._loop.schedule.brief or walk.contains(body, For, Loop):
             return 0
-        if sum(map(own_cost, walk.statements(body))) > _CHEAP * len(self._totals):
+        if sum(map(own_cost, walk.statements(body))) > _CHEAP * (len(self._totals) or 2):
             return 0
+        if not self._totals:
+            loaded = {cell.tensor for cell in walk.loads(*walk.all_exprs(body))}
+            return 7 if loaded & walk.stored(body) else 0
         steps = {layouts.step(cell, self._loop.var, self._varying) for cell in walk.cells(body)}
         return 10 if steps <= {0, 1} else 16
 
@@ -75,9 +82,13 @@ class VectorLoop:
         if self._masks and not self._totals:
             self._map(start)
             return
-        self._main()
+        length = self._left()
+        with b.when(length >= self._stride):
+            self._main()
+            for total in self._totals.values():
+                total.shrink()
         for total in self._totals.values():
-            total.shrink(self._lanes)
+            total.begin_tail()
         if self._masks:
             with b.loop() as tail:
                 tail.leave_if(self._left() <= 0)
@@ -87,7 +98,11 @@ class VectorLoop:
         for var, total in self._totals.items():
             home = self._outer.names[var]
             assert isinstance(home, Variable)
-            home.set(operate(total.op, [home.get(), total.result()]))
+            home.set(
+                operate(
+                    total.op, [home.get(), total.result(length > total.group // 2 * self._stride)]
+                )
+            )
         if not self._masks:
             self._one_by_one(self._index.get(), self._stop)
 
