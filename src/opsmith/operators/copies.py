@@ -146,8 +146,21 @@ def repeat(x: Any, repeats: int, axis: Constant, out: Output = None) -> Any:
     if integers("repeats", (repeats,))[0] < 0:
         raise ValueError(f"repeats is {repeats}, but must not be negative")
     result = destination(out, replaced(x.shape, d, _times(x.shape[d], repeats)), x.dtype)
-    for i in grid(result.shape):
-        result[i] = x[replaced(i, d, i[d] // repeats)]
+    if d < x.ndim - 1:
+        for i in grid(result.shape):
+            result[i] = x[replaced(i, d, i[d] // repeats)]
+        return result
+    # A few copies of each cell become shuffles of whole vectors, if their number is a constant.
+    for few in (2, 3, 4):
+        if repeats == few:
+            for i in grid(x.shape):
+                for r in range(few):
+                    result[i[:-1], i[-1] * few + r] = x[i]
+            return result
+    for i in grid(x.shape):
+        run = result[i[:-1], i[-1] * repeats : (i[-1] + 1) * repeats]
+        for r in range(len(run)):
+            run[r] = x[i]
     return result
 
 
@@ -187,8 +200,12 @@ def roll(x: Any, shift: Any, axis: Constant, out: Output = None) -> Any:
         extent = max(x.shape[d], 1)
         moves = replaced(moves, d, (moves[d] + each % extent) % extent)
     result = destination(out, x.shape, x.dtype)
-    for i in grid(x.shape):
-        result[i] = x[tuple(k - move for k, move in zip(i, moves, strict=True))]
+    for i in grid(x.shape[:-1]):
+        row = x[tuple(k - move for k, move in zip(i, moves[:-1], strict=True))]
+        for j in range(moves[-1]):
+            result[i, j] = row[j - moves[-1] + len(row)]
+        for j in range(moves[-1], len(row)):
+            result[i, j] = row[j - moves[-1]]
     return result
 
 

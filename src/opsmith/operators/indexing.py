@@ -28,8 +28,9 @@ def take(x: Any, indices: Any, axis: Constant, out: Output = None) -> Any:
     _require_within(indices, x.shape[d])
     for i in grid(outer):
         for k in grid(indices.shape):
+            picked = x[None, i, indices[k]]
             for j in grid(inner):
-                result[i, k, j] = x[i, indices[k], j]
+                result[i, k, j] = picked[0, j]
     return result
 
 

@@ -32,15 +32,18 @@ def softmax(x: Any, axis: Constant = -1, out: Output = None) -> Any:
     rows = axis_last(x, axis)
     result = destination(out, x.shape, x.dtype)
     shares, length = axis_last(result, axis), rows.shape[-1]
+    # A narrower result cannot keep the powers without rounding twice.
+    is_kept = result.itemsize >= _working(x.dtype).itemsize
     for i in grid(rows.shape[:-1]):
         peak, total = _peak(rows[i]), 0.0
-        powers = allocate((length,), _working(x.dtype))
         for j in range(length):
-            powers[j] = power = exp(rows[i, j] - peak)
+            power = exp(rows[i, j] - peak)
             total += power
+            if is_kept:
+                shares[i, j] = power
         scale = 1 / total
         for j in range(length):
-            shares[i, j] = powers[j] * scale
+            shares[i, j] = (shares[i, j] if is_kept else exp(rows[i, j] - peak)) * scale
     return result
 
 

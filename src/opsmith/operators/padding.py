@@ -6,6 +6,7 @@ from typing import Any
 
 from opsmith.language import Output, grid
 from opsmith.operators.aclnn import INT_ARRAY, SCALAR, aclnn, output, tensor
+from opsmith.operators.copies import copy
 from opsmith.operators.declaration import ANY, operator
 from opsmith.operators.rules import destination, integers
 
@@ -30,17 +31,37 @@ def pad(
             raise ValueError(f"pad_width has {(before, after)} for an axis of length {n}")
     shape = [n + before + after for n, (before, after) in zip(x.shape, widths, strict=True)]
     result = destination(out, shape, x.dtype)
-    for i in grid(shape):
-        places = [(k - before, n) for k, (before, _), n in zip(i, widths, x.shape, strict=True)]
-        if mode == "edge":
-            result[i] = x[tuple(min(max(k, 0), n - 1) for k, n in places)]
-        elif mode == "reflect":
-            result[i] = x[tuple(min(abs(k), 2 * (n - 1) - k) for k, n in places)]
-        elif all(0 <= k < n for k, n in places):
-            result[i] = x[tuple(k for k, _ in places)]
+    if x.ndim == 0:
+        return copy(x, result)
+    # Each row has three stretches, so that the middle one is a plain copy.
+    left, length = widths[-1][0], shape[-1]
+    start = min(max(left, 0), length)
+    stop = min(max(left + x.shape[-1], start), length)
+    for i in grid(shape[:-1]):
+        places = [_source(k - widths[d][0], x.shape[d], mode) for d, k in enumerate(i)]
+        if mode == "constant" and not all(0 <= k < x.shape[d] for d, k in enumerate(places)):
+            for j in range(length):
+                result[i, j] = constant_values
         else:
-            result[i] = constant_values
+            row = x[tuple(places)]
+            for j in range(start):
+                result[i, j] = _border(row, j - left, mode, constant_values)
+            for j in range(start, stop):
+                result[i, j] = row[j - left]
+            for j in range(stop, length):
+                result[i, j] = _border(row, j - left, mode, constant_values)
     return result
+
+
+def _source(k: Any, n: Any, mode: str) -> Any:
+    """Where a place comes from, if it lies beyond an axis of length `n`."""
+    if mode == "constant":
+        return k
+    return min(max(k, 0), n - 1) if mode == "edge" else min(abs(k), 2 * (n - 1) - k)
+
+
+def _border(row: Any, k: Any, mode: str, constant: Any) -> Any:
+    return constant if mode == "constant" else row[_source(k, len(row), mode)]
 
 
 def _pairs(given: Any, rank: int) -> Any:
