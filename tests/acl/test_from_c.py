@@ -50,7 +50,7 @@ REFUSED = {
     "null extents": (1, "viewDims is a null"),
     "double free": (100000, "devPtr was freed before"),
 }
-QUIET = {"second init": 100002, "granularity": 200001}
+QUIET = {"second init": 100002}
 RIGHT = {
     "nonzero": "0 1 1 0",
     "div": "0 1.5 3 0",
@@ -58,6 +58,7 @@ RIGHT = {
     "echo": "1.5 -2 3 4 5.5 1 0 -7 8.25 9.5 1 1",
     "threads": "",
     "memory info": "",
+    "granularity": "",
     "soc": "Ascend910B3",
     "destroy after reset": "",
 }

@@ -37,6 +37,13 @@ def test_a_sum_of_halves_keeps_the_range_of_a_wider_out(device):
     assert device.read(out) == 70001
 
 
+def test_a_result_without_axes_fits_one_cell(device):
+    x, out, axes = device.tensor(X), device.tensor(np.float32([9])), acl.aclCreateIntArray
+    device.run("Amax", x, axes([]), False, out)
+    assert device.read(out).tolist() == [X.max()]
+    device.refuses(161002, r"out has shape \(1,\)", device.plan, "Amax", x, axes([0]), False, out)
+
+
 def test_a_reduction_names_the_argument_at_fault(device):
     x, out, axes = device.tensor(X), device.tensor(X[0]), acl.aclCreateIntArray
     device.refuses(161002, "dim 3 is out of b", device.plan, "Amax", x, axes([3]), False, out)

@@ -50,7 +50,7 @@ def each_call(*calls):
     ),
     ("RmsNorm", [X, W, 0.5], [f.rms_norm(X, (5,), W, 0.5), RSTD]),
     ("AddRmsNorm", [X - W, W, W, 0.5], [f.rms_norm(X, (5,), W, 0.5), RSTD[..., None], X]),
-    ("Arange", [Scalar(1), Scalar(8), Scalar(2)], [torch.arange(1, 8, 2).half()]),
+    ("Arange", [Scalar(1), Scalar(8), Scalar(2)], [torch.arange(1, 8, 2).half()[None, None]]),
     ("GatherV2", [X, 1, AT[None].int()], [X[:, AT[None]]]),
     ("IndexSelect", [X, -1, AT[0]], [X.index_select(-1, AT[0])]),
     ("Cat", [[X, X[:, :1]], -2], [torch.cat([X, X[:, :1]], -2)]),

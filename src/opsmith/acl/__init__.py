@@ -9,7 +9,7 @@ from __future__ import annotations
 import atexit
 from typing import Any
 
-from opsmith.acl import allocation, catalogue, leaks, phases, transfers, weights  # noqa: F401
+from opsmith.acl import allocation, catalogue, leaks, mapping, phases, transfers, weights  # noqa: F401
 from opsmith.acl.constants import ENUMS
 from opsmith.acl.findings import AclError
 from opsmith.acl.functions import PUBLIC, for_python

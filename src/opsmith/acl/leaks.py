@@ -10,10 +10,9 @@ from opsmith.acl.streams import report_unread
 
 
 def leaks() -> list[str]:
-    found = []
-    for call, on_device in (("aclrtMalloc", True), ("aclrtMallocHost", False)):
-        blocks = list(heap.blocks.values())
-        if sizes := [b.size for b in blocks if b.on_device == on_device and not b.freed]:
+    found, blocks = [], [block for block in list(heap.blocks.values()) if not block.freed]
+    for call in ("aclrtMalloc", "aclrtMallocHost", "aclrtReserveMemAddress"):
+        if sizes := [block.size for block in blocks if block.source == call]:
             found.append(f"{len(sizes)} {call} ({sum(sizes)} bytes)")
     return found + [f"{len(table)} {table.type}" for table in TABLES if table]
 

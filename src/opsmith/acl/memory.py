@@ -18,6 +18,7 @@ from opsmith.runtime import limits
 
 _MAX_REMEMBERED = 4096
 _HUGE = 4 << 20
+_NO_RESERVE = 0x4000 if sys.platform == "linux" else 0  # Python names it only from 3.13.
 
 capacity = functools.cache(limits.memory)
 
@@ -25,11 +26,13 @@ capacity = functools.cache(limits.memory)
 class Block:
     """An allocation. Once freed it gives back its pages, but keeps its addresses for a while."""
 
-    __slots__ = ("_pages", "bytes", "end", "freed", "on_device", "size", "start")
+    __slots__ = ("_pages", "bytes", "end", "freed", "mapped", "on_device", "size", "start")
 
-    def __init__(self, size: int, on_device: bool) -> None:
+    def __init__(self, size: int, on_device: bool, *, reserved: bool = False) -> None:
+        self.mapped: dict[int, int] | None = {} if reserved else None
+        """In a reserved range, the offsets at which each mapping starts and ends."""
         # The spare byte keeps the address just past the end from being another block's.
-        self._pages = mmap.mmap(-1, size + 1, flags=mmap.MAP_PRIVATE)
+        self._pages = mmap.mmap(-1, size + 1, flags=mmap.MAP_PRIVATE | _NO_RESERVE * reserved)
         if sys.platform == "linux" and size >= _HUGE:
             with contextlib.suppress(OSError):
                 self._pages.madvise(mmap.MADV_HUGEPAGE)
@@ -38,9 +41,18 @@ class Block:
         self.end = self.start + (size // mmap.PAGESIZE + 1) * mmap.PAGESIZE
         self.size, self.on_device, self.freed = size, on_device, False
 
+    @property
+    def source(self) -> str:
+        if self.mapped is not None:
+            return "aclrtReserveMemAddress"
+        return "aclrtMalloc" if self.on_device else "aclrtMallocHost"
+
     def release(self) -> None:
         self.freed = True
         self._pages.madvise(mmap.MADV_DONTNEED)
+
+    def discard(self, low: int, high: int) -> None:
+        self._pages.madvise(mmap.MADV_DONTNEED, low, high - low)
 
 
 class Region(NamedTuple):
@@ -60,23 +72,31 @@ class Heap:
         self._freed: deque[Block] = deque()
         self._freed_bytes = 0
 
+    def require_room(self, size: int, on_device: bool) -> None:
+        if not 0 <= size <= capacity() - self.device_bytes * on_device:
+            raise _unavailable(size)
+
     def allocate(self, size: int, on_device: bool) -> Block:
-        block, left = None, capacity() - self.device_bytes * on_device
-        if 0 <= size <= left:
-            with contextlib.suppress(OSError):
-                block = Block(size, on_device)
-        if block is None:
-            raise AclError(
-                f"{size} bytes are not available", Status.ACL_ERROR_BAD_ALLOC, quiet=True
-            )
-        self.blocks[block.start] = block
+        self.require_room(size, on_device)
+        block = self._add(size, on_device, reserved=False)
         self.device_bytes += size * on_device
+        return block
+
+    def reserve(self, size: int) -> Block:
+        return self._add(size, on_device=True, reserved=True)
+
+    def _add(self, size: int, on_device: bool, reserved: bool) -> Block:
+        try:
+            block = Block(size, on_device, reserved=reserved)
+        except (OSError, OverflowError, ValueError):
+            raise _unavailable(size) from None
+        self.blocks[block.start] = block
         bisect.insort(self._starts, block.start)
         return block
 
     def free(self, block: Block) -> None:
         block.release()
-        self.device_bytes -= block.size * block.on_device
+        self.device_bytes -= block.size * (block.source == "aclrtMalloc")
         self._freed.append(block)
         self._freed_bytes += block.size
         while len(self._freed) > _MAX_REMEMBERED or self._freed_bytes > capacity():
@@ -108,6 +128,10 @@ class Heap:
             raise ValueError(
                 f"spans bytes {offset + low} to {offset + high} of an allocation of {block.size}"
             )
+        if block.mapped is not None and not _covers(block.mapped, offset + low, offset + high):
+            raise ValueError(
+                f"spans bytes {offset + low} to {offset + high} of a range, and not all are mapped"
+            )
         return block, offset
 
     def region(self, name: str, address: int | None, size: int) -> Region:
@@ -116,6 +140,16 @@ class Heap:
         except ValueError as error:
             raise AclError(f"{name} {error}") from None
         return Region(block, offset, offset + size, block.bytes[offset : offset + size])
+
+
+def _covers(mapped: dict[int, int], low: int, high: int) -> bool:
+    for start in sorted(mapped):
+        low = mapped[start] if start <= low < mapped[start] else low
+    return low >= high
+
+
+def _unavailable(size: int) -> AclError:
+    return AclError(f"{size} bytes are not available", Status.ACL_ERROR_BAD_ALLOC, quiet=True)
 
 
 FREED = "is in memory that was freed"

@@ -91,7 +91,7 @@ class Plan:
             if argument.resized and places[name] is not None:
                 self.resized, self._size = self.positions(name)[0], None
         self._is_plain = not (self._staged or binding.returned or self.resized is not None)
-        binding.kernel.rehearse(**binding.keywords(self._values(views, numbers, None)))
+        self._rehearse(views, numbers)
 
     def positions(self, name: str) -> range:
         place = self.places[name]
@@ -119,6 +119,24 @@ class Plan:
         if not self._is_plain:
             run = functools.partial(self._deliver, run, tensors, tuple(views), values, workspace)
         return Work(self._name, run, uses, self._size)
+
+    def _rehearse(self, views: Sequence[View], numbers: Mapping[str, Any]) -> None:
+        def attempt() -> None:
+            values = self._values(views, numbers, None)
+            self._binding.kernel.rehearse(**self._binding.keywords(values))
+
+        try:
+            attempt()
+        except ValueError as error:
+            # Programs often give a result that has no axes the shape (1,).
+            cells = [n for n, x in enumerate(views) if self._written[n] and x.layout.shape == (1,)]
+            if not cells:
+                raise
+            self._reshaped |= dict.fromkeys(cells, ())
+            try:
+                attempt()
+            except Exception:
+                raise error from None
 
     def _reserve(self, shape: Sequence[int], dtype: np.dtype[Any]) -> Part:
         part = Part(tuple(shape), dtype, -(-self.workspace_size // _ALIGNMENT) * _ALIGNMENT)

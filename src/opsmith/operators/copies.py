@@ -245,11 +245,12 @@ def _repeat_to(x: Any, repeats: int, axis: Constant, size: int, out: Output) -> 
 
 
 _ANY, _OUT, _UPDATED = tensor(), output(), in_place(tensor())
+_FLAT = output(holds=lambda out: (out.size,))
 
 aclnn("InplaceCopy", copy, selfRef=_OUT, src=_ANY, header="copy")
 aclnn("InplaceZero", zeros_like, selfRef=_UPDATED, header="zero")
 aclnn("InplaceFillScalar", full_like, selfRef=_UPDATED, value=SCALAR, header="fill_scalar")
-aclnn("Arange", arange, start=SCALAR, end=SCALAR, step=SCALAR, out=_OUT)
+aclnn("Arange", arange, start=SCALAR, end=SCALAR, step=SCALAR, out=_FLAT)
 aclnn("Cat", concatenate, tensors=list_of(_ANY), dim=INT64, out=_OUT)
 aclnn("Repeat", tile, self=_ANY, repeats=INT_ARRAY, out=_OUT)
 aclnn(
