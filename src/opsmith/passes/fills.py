@@ -99,7 +99,6 @@ def _larger(first: Box, second: Box) -> Box:
     if len(differing) == 1:
         axis = differing[0]
         for before, after in ((first[axis], second[axis]), (second[axis], first[axis])):
-            widths = [constant(high - low) or 0 for low, high in (before, after)]
-            if before[1] == after[0] and min(widths) > 0:
+            if before[1] == after[0]:
                 return (*first[:axis], (before[0], after[1]), *first[axis + 1 :])
     return max(first, second, key=lambda box: sum(constant(hi - lo) is None for lo, hi in box))

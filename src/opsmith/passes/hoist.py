@@ -10,6 +10,8 @@ from dataclasses import replace
 from opsmith.analysis.call import Call
 from opsmith.analysis.linear import is_invariant
 from opsmith.ir import walk
+from opsmith.ir.evaluate import MATHS
+from opsmith.ir.expressions import Expr, Load, Op, Var
 from opsmith.ir.statements import Body, For, Function, If, Let, Stmt
 
 
@@ -21,13 +23,27 @@ def _hoisted(loop: Stmt) -> Body:
     if not isinstance(loop, For) or loop.schedule.transposes:
         return (loop,)
     local = walk.defined([loop])
-    outside, inside = [], []
+    changing = walk.stored(loop.body) | walk.allocated(loop.body)
+    outside, inside = list[Stmt](), list[Stmt]()
+
+    def is_steady(value: Expr) -> bool:
+        if isinstance(value, Load) and not value.indices:
+            return not any(map(value.tensor.may_alias, changing))
+        return is_invariant(value, local)
+
+    def without_maths(expr: Expr) -> Expr:
+        """These functions have branches, which keep LLVM from moving them."""
+        if isinstance(expr, Op) and expr.name in MATHS and is_invariant(expr, local):
+            outside.append(Let(var := Var(expr.name, expr.dtype), expr))
+            return var
+        return expr
+
     for stmt in loop.body:
-        if isinstance(stmt, Let) and not stmt.var.mutable and is_invariant(stmt.value, local):
+        if isinstance(stmt, Let) and not stmt.var.mutable and is_steady(stmt.value):
             local.discard(stmt.var)
             outside.append(stmt)
         else:
-            inside.append(stmt)
+            inside += walk.rewrite_all([stmt], without_maths)
     match inside:
         case [If(condition) as choice] if is_invariant(condition, local) and _has_loops(choice):
             arms = (walk.clone(_hoisted(replace(loop, body=arm))) for arm in walk.bodies(choice))

@@ -19,17 +19,7 @@ def specialise(function: Function, call: Call) -> Function:
     used |= {s.like for s in walk.statements(function.body) if isinstance(s, Allocate) and s.like}
     extents: dict[Var, Expr] = {}
     arguments = [_classify(a, call, extents) if a.tensor in used else a for a in function.arguments]
-    body = walk.substitute_all(function.body, extents)
-    subscripts = set(walk.nodes(*(index for cell in walk.cells(body) for index in cell.indices)))
-
-    def decided(expr: Expr) -> Expr:
-        """A subscript such as `i if n > 1 else 0` picks a layout."""
-        match expr:
-            case Op("select", (test, then, otherwise)) if test in subscripts:
-                if call.knows(test) and walk.variables(test) <= call.extents:
-                    return then if call.assume(test) else otherwise
-        return expr
-
+    body = _with_broadcasts_decided(walk.substitute_all(function.body, extents), call)
     orders = {argument.tensor: argument.order for argument in arguments}
 
     def laid_out(stmt: Stmt) -> Body:
@@ -38,8 +28,24 @@ def specialise(function: Function, call: Call) -> Function:
             return (replace(stmt, like=None, order=orders[stmt.tensor]),)
         return (stmt,)
 
-    body = walk.transform(walk.rewrite_all(body, decided), laid_out)
+    body = walk.transform(body, laid_out)
     return replace(function, arguments=tuple(arguments), body=body)
+
+
+def _with_broadcasts_decided(body: Body, call: Call) -> Body:
+    """A subscript such as `i if n > 1 else 0` picks a layout."""
+    subscripts = set(walk.nodes(*(index for cell in walk.cells(body) for index in cell.indices)))
+
+    def decided(expr: Expr) -> Expr:
+        match expr:
+            case Op("select", (test, then, otherwise)) if test in subscripts:
+                if call.knows(test) and walk.variables(test) <= call.extents:
+                    return then if call.assume(test) else otherwise
+        return expr
+
+    # Deciding one selection may change the test of another.
+    new = walk.rewrite_all(body, decided)
+    return body if new == body else _with_broadcasts_decided(new, call)
 
 
 def _classify(argument: Argument, call: Call, extents: dict[Var, Expr]) -> Argument:

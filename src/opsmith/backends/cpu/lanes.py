@@ -9,7 +9,7 @@ from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 
 from opsmith.analysis.layouts import Layouts
-from opsmith.analysis.linear import constant, slope
+from opsmith.analysis.linear import constant, is_invariant, slope
 from opsmith.backends.arithmetic import floor_divide_by, operate
 from opsmith.backends.conversions import convert, half_bits, held_as
 from opsmith.backends.cpu import access
@@ -20,6 +20,7 @@ from opsmith.backends.llvm.values import Value
 from opsmith.ir import walk
 from opsmith.ir.dtypes import BOOL, I64
 from opsmith.ir.expressions import Const, Expr, Load, Op, Tensor, Var, product
+from opsmith.language.scalars import Scalar, power
 
 LONG_LAUNCH = Var("long launch", BOOL)
 """Whether a chunk is one of a queue's, whose results together are beyond the cache."""
@@ -87,7 +88,26 @@ class Lanes:
             case Op("floordiv" | "mod" as name, (x, Const(int(divisor)))) if divisor > 0:
                 quotient = floor_divide_by(dividend := part(x), divisor)
                 return quotient if name == "floordiv" else dividend - quotient * divisor
-        return operate(expr.name, [part(arg) for arg in expr.args])
+        operands = [part(arg) for arg in expr.args]
+        is_power = expr.name == "pow" and expr.dtype.is_float
+        if is_power and operands[1].lanes == 1 and self._is_setting(expr.args[1]):
+            return self._power(*operands)
+        return operate(expr.name, operands)
+
+    def _is_setting(self, expr: Expr) -> bool:
+        return not isinstance(expr, Const) and is_invariant(expr, self.varying)
+
+    def _power(self, x: Value, y: Value) -> Value:
+        """The common exponents take the short ways that they take as literals."""
+        base, result = Var("base", x.dtype), self.b.variable(x)
+        with self.b.block() as done:
+            for exponent in (2, 0.5, 3, -1):
+                with self.b.when(y == exponent):
+                    self.names[base] = x
+                    result.set(self.value(power(Scalar(base), exponent).expr))
+                    done.leave()
+            result.set(operate("pow", [x, y]))
+        return result.get()
 
     def named(self, name: Var | Tensor) -> Value:
         found = self.names[name]

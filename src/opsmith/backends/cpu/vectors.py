@@ -72,7 +72,8 @@ class VectorLoop:
 
     def _one_by_one(self, start: Value, stop: Value) -> None:
         with self._b.range(start, stop) as index:
-            self._run(replace(self._outer, names=self._outer.names | {self._loop.var: index}), {})
+            names = self._outer.names | {self._loop.var: index}
+            self._run(replace(self._outer, names=names, varying=self._varying), {})
 
     def _in_lanes(self, start: Value, stop: Value) -> None:
         b = self._b
