@@ -40,6 +40,7 @@ def argument(name, rules):
         rules.like and f"dtype of `{rules.like}`",
         rules.contiguous and "contiguous",
         rules.max_rank < 64 and f"up to {rules.max_rank} axes",
+        rules.single and "one element",
         rules.axes and "empty for all",
         rules.optional and rules.passed and "optional",
         rules.only and f"only {' or '.join('null' if x is None else str(x) for x in rules.only)}",

@@ -13,12 +13,13 @@ if TYPE_CHECKING:
     from opsmith.operators.convolutions import *  # noqa: F403
     from opsmith.operators.copies import *  # noqa: F403
     from opsmith.operators.elementwise import *  # noqa: F403
-    from opsmith.operators.images import *  # noqa: F403  # noqa: F403  # noqa: F403
+    from opsmith.operators.images import *  # noqa: F403
     from opsmith.operators.indexing import *  # noqa: F403
     from opsmith.operators.norms import *  # noqa: F403
     from opsmith.operators.padding import *  # noqa: F403
     from opsmith.operators.pooling import *  # noqa: F403
     from opsmith.operators.products import *  # noqa: F403
+    from opsmith.operators.ranking import *  # noqa: F403
     from opsmith.operators.reductions import *  # noqa: F403
     from opsmith.operators.searching import *  # noqa: F403
     from opsmith.operators.transformers import *  # noqa: F403

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from operators.inputs import laid_out, pick
 from operators.record import leaves, mapped
-from operators.records import RECORDS, THOROUGH
+from operators.records import BRIEF, IN_PLACE, RECORDS, THOROUGH
 
 import opsmith
 from opsmith.operators import HOMES
@@ -53,13 +53,25 @@ def test_samples(record):
         np.testing.assert_equal([np.copy(x) for x in leaves(call.args)], before)
 
 
-@pytest.mark.parametrize("record", [x for x in RECORDS.values() if x.brief], ids=str)
+@pytest.mark.parametrize("record", BRIEF, ids=str)
 def test_one_sample(record):
     call = record.samples(np.random.default_rng(0))[0]
     if takes_out(record):
         check_into_out(record, call, lambda x: x)
     else:
-        record.check(call, call.converted(np.copy).to(record.operator))
+        record.check(call, call.to(record.operator))
+
+
+@pytest.mark.parametrize("record", IN_PLACE, ids=str)
+def test_in_place_forms(record):
+    """Their loops are those of the other forms, so only a wider campaign compiles them all."""
+    rng = np.random.default_rng(SEED)
+    is_wide = "OPSMITH_TEST_DRAWS" in os.environ
+    for call in [*record.samples(rng), *(record.draw(rng) for _ in range(DRAWS * is_wide))]:
+        copy = call.converted(np.copy)
+        found = copy.to(record.operator if is_wide else record.operator.interpret)
+        assert list(map(id, found)) == list(map(id, copy.args[0]))
+        record.check(call, found)
 
 
 @each_record

@@ -14,7 +14,9 @@ from opsmith import operators
 from opsmith.operators.aclnn import DECLARATIONS, Declaration
 from opsmith.runtime.fingerprint import digest
 
-LIBRARY = tuple(f"{operators.__name__}.{family}" for family in operators.FAMILIES)
+LIBRARY = tuple(
+    f"{operators.__name__}.{family}" for family in (*operators.FAMILIES, *operators.C_ONLY)
+)
 
 
 @functools.cache

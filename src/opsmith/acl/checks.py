@@ -38,6 +38,8 @@ def _check_one(argument: Argument, label: str, layout: Layout) -> None:
         raise TypeError(f"{label} has dtype {layout.dtype}, but must have {one_of(allowed)}")
     if (rank := len(layout.shape)) > argument.max_rank:
         raise ValueError(f"{label} has {rank} axes, but may have at most {argument.max_rank}")
+    if argument.single and layout.size != 1:
+        raise ValueError(f"{label} has shape {layout.shape}, but must be one number")
     if argument.contiguous and not layout.is_contiguous:
         raise TypeError(f"{label} must be contiguous")
     format = layout.format.name.removeprefix("ACL_FORMAT_")

@@ -88,6 +88,8 @@ class Plan:
                 shapes = shapes if isinstance(places[name], slice) else [shapes]
                 for position, shape in zip(self.positions(name), shapes, strict=False):
                     self._fit(position, views[position], tuple(shape))
+            if argument.single:
+                self._reshaped |= dict.fromkeys(self.positions(name), ())
             if argument.resized and places[name] is not None:
                 self.resized, self._size = self.positions(name)[0], None
         self._is_plain = not (self._staged or binding.returned or self.resized is not None)

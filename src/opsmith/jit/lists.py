@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -42,11 +44,15 @@ class ListKernel(Kernel):
             with lock:
                 variants += (next(candidates[~result]),)
             result = dispatch.invoke(self._parameters, arguments, variants, mode)
-        return self._on_copies(arguments, super()._run) if result == Outcome.READY else result
+        if result != Outcome.READY:
+            return result
+        self._rehearse(arguments)  # Most mistakes show before anything is copied.
+        return self._on_copies(arguments, super()._run)
 
     def _rehearse(self, arguments: tuple[Any, ...]) -> None:
-        for call in self._calls(arguments):
-            super()._rehearse(call)
+        for position, call in enumerate(self._calls(arguments)):
+            with self._naming(arguments, position):
+                super()._rehearse(call)
 
     def _calls(self, arguments: tuple[Any, ...]) -> list[tuple[Any, ...]]:
         self._require_equal_lengths(arguments)
@@ -71,12 +77,29 @@ class ListKernel(Kernel):
                     call[number] = array.copy()
                     call[number].flags.writeable = array.flags.writeable
                     pairs.append((array, call[number]))
-            results.append(run(tuple(call)))
+            with self._naming(arguments, position):
+                results.append(run(tuple(call)))
         for array, copy in pairs:
             array[...] = copy
             foreign.touch(array)
         originals = {id(copy): array for array, copy in pairs}
         return [_restored(result, originals) for result in results]
+
+    @contextmanager
+    def _naming(self, arguments: tuple[Any, ...], position: int) -> Iterator[None]:
+        """Give an error the position: on the list that starts its message, or else in a note."""
+        try:
+            yield
+        except Exception as error:
+            pairs = zip(self._names, arguments, strict=True)
+            lists = "|".join(re.escape(p.name) for p, x in pairs if isinstance(x, list))
+            if error.args == (str(error),) and (
+                name := re.match(f"({lists}) (?=has|is)", str(error))
+            ):
+                error.args = (f"{name[1]}[{position}] {str(error)[name.end() :]}",)
+            else:
+                error.add_note(f"at item {position} of the lists")
+            raise
 
     def _require_equal_lengths(self, arguments: tuple[Any, ...]) -> None:
         count, first = len(arguments[0]), self._names[0].name

@@ -12,7 +12,8 @@ FAMILIES = {
         *("greater", "astype", "relu", "leaky_relu", "threshold", "elu", "softplus", "silu"),
         *("gelu", "hardsigmoid", "hardswish", "swiglu", "geglu"),
     ),
-    "reductions": ("sum", "mean", "prod", "max", "min", "all", "any"),
+    "reductions": ("sum", "mean", "prod", "max", "min", "all", "any", "minmax", "norm", "cumsum"),
+    "ranking": ("argmax", "argmin", "max_with_index", "min_with_index", "argsort"),
     "searching": ("nonzero",),
     "norms": (
         *("softmax", "log_softmax", "softmax_cross_entropy"),
@@ -32,6 +33,9 @@ FAMILIES = {
     "foreach": ("foreach",),
 }
 """What each file adds to `opsmith`. One that gives its own name is a namespace there."""
+
+C_ONLY = ("foreach_aclnn",)
+"""The files that only declare `aclnn` operators."""
 
 HOMES = {name: family for family, names in FAMILIES.items() for name in names}
 

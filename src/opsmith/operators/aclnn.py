@@ -58,6 +58,8 @@ class Argument(NamedTuple):
     """The parameter whose dtype it must have."""
     holds: Callable[..., Any] | None = None
     """Gives the shape, or a list's shapes, in which the kernel sees its first elements."""
+    single: bool = False
+    """Whether it must have one element, which the kernel sees as a tensor with no axes."""
     resized: bool = False
     """Whether the kernel returns the shape that its descriptor then takes."""
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.language import clamp, dtypes_of, float32, grid
-from opsmith.operators.rules import able_to_hold, stretched
+from opsmith.operators.rules import able_to_hold
 
 
 def apply(formula: Any, names: Any, operands: Any, into: Any, outs: Any, dtypes: Any = None) -> Any:
@@ -16,7 +16,7 @@ def apply(formula: Any, names: Any, operands: Any, into: Any, outs: Any, dtypes:
     `names` and `into` are what messages call the operands and `outs`. The results have the
     formula's dtypes, unless `dtypes` are given.
     """
-    shape = _broadcast(names, operands)
+    shape, cell_of = _broadcast(names, operands)
     tensors = [x for x in operands if _is_tensor(x) and (x.ndim or not shape)]
     common = np.result_type(*tensors) if tensors else None
 
@@ -59,24 +59,38 @@ def apply(formula: Any, names: Any, operands: Any, into: Any, outs: Any, dtypes:
     pairs = zip(outs, dtypes, strict=True)
     targets = [_new(shape, dtype, *model) if out is None else out for out, dtype in pairs]
     for i in grid(shape):
-        cells = [x[stretched(i, x.shape, shape)] if _is_tensor(x) else None for x in operands]
+        cells = [cell_of(x, i) if _is_tensor(x) else None for x in operands]
         for target, value in zip(targets, results(cells, convert), strict=True):
             target[i] = value
     return targets if len(targets) > 1 else targets[0]
 
 
 def _broadcast(names: Any, operands: Any) -> Any:
-    shape: Any = ()
-    for name, x in zip(names, operands, strict=True):
-        if _is_tensor(x):
-            rank = max(len(shape), x.ndim)
-            pairs = list(zip(*[(1,) * (rank - len(s)) + s for s in (shape, x.shape)], strict=True))
-            if not all((n == m) | (n == 1) | (m == 1) for n, m in pairs):
-                raise ValueError(
-                    f"{name} has shape {x.shape}, which does not broadcast with {shape}"
-                )
-            shape = tuple(m if n == 1 else n for n, m in pairs)
-    return shape
+    """The common shape, and a function that gives each operand's cell for an index of that."""
+    shapes = [x.shape if _is_tensor(x) else () for x in operands]
+    for n, (name, shape) in enumerate(zip(names, shapes, strict=True)):
+        for other in shapes[:n]:
+            pairs = zip(shape[::-1], other[::-1], strict=False)
+            if not all((a == b) | (a == 1) | (b == 1) for a, b in pairs):
+                raise ValueError(f"{name} has shape {shape}, which does not broadcast with {other}")
+
+    def lengths(axis: Any) -> Any:
+        return [shape[axis] for shape in shapes if len(shape) >= -axis]
+
+    def stretches(length: Any, axis: Any) -> Any:
+        """Code is compiled for each answer, so an axis of length 1 in them all does not count."""
+        return len(lengths(axis)) > 1 and (length == 1) & any(n != 1 for n in lengths(axis))
+
+    def extent(axis: Any) -> Any:
+        found = lengths(axis)[-1]
+        for length in lengths(axis)[-2::-1]:
+            found = found if stretches(length, axis) else length
+        return found
+
+    def cell(x: Any, i: Any) -> Any:
+        return x[tuple(0 if stretches(x.shape[d], d) else i[d] for d in range(-x.ndim, 0))]
+
+    return tuple(extent(d) for d in range(-max([len(shape) for shape in shapes]), 0)), cell
 
 
 def _is_tensor(x: Any) -> Any:

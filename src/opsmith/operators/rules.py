@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -55,9 +56,9 @@ def integers(name: str, given: Any) -> Any:
     return tuple(int(each) for each in items)
 
 
-def destination(out: Any, shape: Any, dtype: Any) -> Any:
+def destination(out: Any, shape: Any, dtype: Any, name: str = "out") -> Any:
     """A new tensor for a result, or `out` if it can hold that."""
-    return output_tensor(shape, dtype) if out is None else able_to_hold(out, shape, dtype)
+    return output_tensor(shape, dtype) if out is None else able_to_hold(out, shape, dtype, name)
 
 
 def able_to_hold(out: Any, shape: Any, dtype: Any, name: str = "out") -> Any:
@@ -67,6 +68,11 @@ def able_to_hold(out: Any, shape: Any, dtype: Any, name: str = "out") -> Any:
     if out.shape != shape:
         raise ValueError(f"{name} has shape {out.shape}, but the result has shape {shape}")
     return out
+
+
+def flattened(index: Any, shape: Any) -> Any:
+    """The position of an index in row-major order."""
+    return sum(i * math.prod(shape[d + 1 :]) for d, i in enumerate(index))
 
 
 def broadcasts(shape: Any, target: Any) -> Any:

@@ -3,6 +3,7 @@ from functools import partial
 
 import ml_dtypes
 import numpy as np
+import torch
 from numpy.exceptions import AxisError
 from operators.inputs import (
     DTYPES,
@@ -106,7 +107,67 @@ def _reduction(name, **options):
     return Record(name, *(partial(part, name) for part in parts), **options)
 
 
+def _minmax(x, *where, **options):
+    return tuple(_reduced(name, x, *where, **options) for name in ("min", "max"))
+
+
+def _invalid_minmaxes():
+    x = np.ones((2, 3), np.float32)
+    yield Invalid(Call(x[:0], 0), ValueError, "x has shape")
+    yield Invalid(Call(x, 0, low=x[0] * 0, high=x[:, 0] * 0), ValueError, "high has shape")
+
+
+def _norm(x, ord=2, axis=None, keepdims=False):
+    wide = torch.tensor(x.astype(float))
+    result = wide.abs() if axis == () else torch.linalg.vector_norm(wide, ord, axis, keepdims)
+    return result.numpy().astype(x.dtype.type if is_float(x.dtype) else float)
+
+
+def _norm_samples(rng):
+    return [
+        Call(values(rng, (9, 67), "float32"), ord, 1) for ord in (2, 1, 0, 2.5, np.inf, -np.inf)
+    ]
+
+
+def _some_norm(rng):
+    x, axis, keepdims = _some_reduction("max", rng).args
+    return Call(x, 1 if axis == () else pick(rng, [0, 1, 2, 3, np.inf, -np.inf]), axis, keepdims)
+
+
+def _invalid_norms():
+    yield Invalid(Call(np.ones(3), "fro"), TypeError, "ord must be a number")
+
+
+def _cumsum(x, axis=None):
+    floats = is_float(x.dtype)
+    return np.cumsum(x.astype(float), axis).astype(x.dtype.type) if floats else np.cumsum(x, axis)
+
+
+def _cumsum_samples(rng):
+    return [Call(values(rng, (37, 67), "float32", 0, 1), 1), Call(values(rng, (5, 7), "int8").T)]
+
+
+def _some_cumsum(rng):
+    x, axis, _ = _some_reduction("sum", rng).args
+    return Call(x, None if isinstance(axis, tuple) else axis)
+
+
+def _invalid_cumsums():
+    yield Invalid(Call(np.ones((2, 3)), (0, 1)), TypeError, "axis must be an integer")
+    yield Invalid(Call(np.ones((2, 3)), out=np.ones((2, 3))), ValueError, "out has shape")
+
+
 RECORDS = [
+    Record(
+        "minmax",
+        _minmax,
+        partial(_reduction_samples, "max"),
+        partial(_some_reduction, "max"),
+        _invalid_minmaxes,
+        brief=True,
+    ),
+    Record("norm", _norm, _norm_samples, _some_norm, _invalid_norms, _sum_error),
+    Record("cumsum", _cumsum, _cumsum_samples, _some_cumsum, _invalid_cumsums, _sum_error),
     _reduction("sum", rtol=_sum_error),
     _reduction("mean", rtol=_sum_error),
     _reduction("prod", rtol=_product_error),

@@ -1,7 +1,8 @@
 """Calling a kernel once for each position of some lists, with one launch for all the work.
 
-Every call is checked before any argument is written. If that cannot be arranged, or if one call
-would write what another touches, nothing is done, and Python makes the calls on copies.
+Every call is checked before any argument is written. If that cannot be arranged, if one call would
+write what another touches, or if one fails, nothing is done, and Python makes the calls on copies,
+where it can say which failed.
 """
 
 from __future__ import annotations
@@ -59,6 +60,10 @@ class _Calls:
             end.leave_if(results.get() == 0)
             with b.range(0, self._count.get()) as position:
                 result = self._call(position)
+                with b.when(result == 0, likely=False):
+                    b.run("PyErr_Clear")
+                    outcome.set(Outcome.READY)
+                    end.leave()
                 outcome.set(select(result == Outcome.MISSED, ~position, result))
                 end.leave_if(result <= max(Outcome))
                 b.store(Object(results.get()).items, position * WORD, result)
