@@ -218,6 +218,11 @@ class Unlock(Stmt):
     """Let other Python threads run, because long work follows."""
 
 
+@dataclass(frozen=True)
+class Poll(Stmt):
+    """Fail if the user has interrupted the call."""
+
+
 class ScalarResult(NamedTuple):
     """The next of a `Return`'s values, as a Python number if weak and a NumPy scalar if not."""
 

@@ -34,6 +34,7 @@ from opsmith.passes.overlaps import resolve_overlaps
 from opsmith.passes.owners import share_by_owner
 from opsmith.passes.partition import partition
 from opsmith.passes.pivots import split_at_pivots
+from opsmith.passes.polls import add_polls
 from opsmith.passes.reductions import recognise_reductions
 from opsmith.passes.shadows import add_shadows
 from opsmith.passes.shrink import shrink
@@ -102,6 +103,7 @@ PASSES: tuple[Pass, ...] = (
     unlock,
     thread,
     mark_deferrable,
+    add_polls,
 )
 
 _OPTIONAL = fuse, shrink, interchange, distribute, block, transpose, tile, group_rows

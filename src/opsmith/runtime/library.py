@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
 # The modules of `runtime.native` whose `define` adds to the library.
 _GENERATORS = (
-    "threads", "memory", "clear", "frames", "arguments", "queue", "dlpack", "foreign", "call",
-    "lists",
+    "interrupts", "threads", "memory", "clear", "frames", "arguments", "queue", "dlpack", "foreign",
+    "call", "lists",
 )  # fmt: skip
 # Exported functions with this prefix are called once after linking, in order and with the GIL.
 _INITIALISER = "opsmith_initialise_"
@@ -85,6 +85,9 @@ def _link(image: bytes) -> _Linked:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(linked))
     addresses = {name: linked[name] for name in names}
     threads.attach(addresses)
+    ctypes.c_uint64.from_address(addresses["opsmith_clock"]).value = (
+        threading.main_thread().ident or 0
+    )
     # Dask's workers set this limit on malloc, because memory that is kept counts against theirs.
     allowed = limits.setting("MALLOC_TRIM_THRESHOLD_")
     retained = min(1 << 30, limits.memory() // 16, 1 << 30 if allowed is None else allowed)

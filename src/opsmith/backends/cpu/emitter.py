@@ -104,6 +104,8 @@ class Emitter:
                 routine.allocate(stmt, lanes)
             case s.Suffice():
                 routine.leave(Status.SUFFICED)
+            case s.Poll():
+                routine.poll()
             case s.Unlock():
                 routine.unlock()
             case s.Ready(writes_at_once):

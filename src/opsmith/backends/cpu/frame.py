@@ -14,6 +14,8 @@ ENTRY = "entry"
 MAX_VALUES = 512
 MAX_OUTPUTS = 128
 REHEARSAL = 1
+INTERRUPTED = 1 << 32
+"""The failure of a kernel during which a signal handler raised."""
 BEYOND_CACHE = 24 << 20
 """Bytes of a result that would not be in the cache by the time they are read."""
 

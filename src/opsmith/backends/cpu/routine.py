@@ -93,6 +93,14 @@ class Routine:
         self._b.run("opsmith_fail", self.frame.address, self._chunk, number, words, len(values))
         self.leave(Status.FAILED)
 
+    def poll(self) -> None:
+        b = self._b
+        with (
+            b.when(b.glance(b.symbol("opsmith_tick")) != 0, likely=False),
+            b.when(b.call("opsmith_poll", self.frame.address, returns=BOOL)),
+        ):
+            self.leave(Status.FAILED)
+
     def finish(self, stmt: s.Return, lanes: Lanes) -> None:
         words = list(self._encoded(stmt.result, map(lanes.value, stmt.values)))
         if len(words) > MAX_VALUES:

@@ -259,6 +259,11 @@ class Builder:
 
     # Aligned words that threads share
 
+    def glance(self, address: Value) -> Value:
+        """Read a word afresh each time, in no particular order with other accesses."""
+        raw = self.raw.load_atomic(self.pointer(address), "monotonic", 8, typ=llvm_type(I64))
+        return Value(self, raw, I64)
+
     def acquire(self, address: Value) -> Value:
         """Read a word, and see all that its writer did before writing it."""
         raw = self.raw.load_atomic(self.pointer(address), "acquire", 8, typ=llvm_type(I64))

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from opsmith.backends.cpu.frame import MAX_VALUES, REHEARSAL, Frame, Status
+from opsmith.backends.cpu.frame import INTERRUPTED, MAX_VALUES, REHEARSAL, Frame, Status
 from opsmith.backends.llvm.builder import Builder, Label, Module
 from opsmith.backends.llvm.records import WORD, Field, Record
 from opsmith.backends.llvm.values import Value, select
 from opsmith.ir.dtypes import BOOL, I64
 from opsmith.language.captures import Access
 from opsmith.runtime.dispatch import MAX_PARAMETERS, Mode, Outcome
-from opsmith.runtime.native import foreign, frames
+from opsmith.runtime.native import foreign, frames, interrupts
 from opsmith.runtime.native.arguments import Parameters, Unpacked, unpack, unpack_arrays
 from opsmith.runtime.native.objects import (
     Object,
@@ -177,7 +177,7 @@ def _dispatch(
         frames.begin(frame, queue)
         status = b.call(variant.entry, call.address_of("words"), frame.address)
         unsuited.leave_if(status == Status.DECLINED)
-        frames.relock(frame)
+        interrupts.relock(frame)
         arrays = call.address_of("arrays")
         with b.range(0, select(status == Status.READY, 0, variant.written_count)) as number:
             release(b.call("opsmith_touch", b.load(arrays, variant.written(number) * WORD)))
@@ -187,10 +187,11 @@ def _dispatch(
 
 def _conclude(b: Builder, frame: Frame, status: Value, arrays: Value, owner: Value) -> Value:
     result = b.variable(select(status == Status.READY, Outcome.READY, 0))
-    with b.when(status == Status.DONE, likely=True):
+    # An interrupt may also come while the kernel waits for its memory to be cleared.
+    with b.when((status == Status.DONE) & (frame.failure != INTERRUPTED), likely=True):
         result.set(frames.result(frame, arrays))
     frames.end(frame)
-    with b.when(status == Status.FAILED, likely=False):
+    with b.when((status == Status.FAILED) & (frame.failure != INTERRUPTED), likely=False):
         values = b.call("PyBytes_FromStringAndSize", frame.address_of("values"), MAX_VALUES * WORD)
         number = b.call("PyLong_FromLongLong", frame.failure)
         error = _call_method(b, owner, "exception", number, values)

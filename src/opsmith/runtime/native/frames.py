@@ -8,6 +8,7 @@ from opsmith.backends.llvm.records import WORD
 from opsmith.backends.llvm.values import Operand, Value, select
 from opsmith.ir.dtypes import BOOL, F64, I32, I64, U8
 from opsmith.runtime.native import objects, system
+from opsmith.runtime.native.interrupts import relock, unlock
 from opsmith.runtime.native.memory import LARGE
 from opsmith.runtime.native.objects import Array, NumPy, numpy, release, retained
 
@@ -20,7 +21,7 @@ def define(module: Module) -> None:
     with module.function("opsmith_register", [I64] * 3) as b:
         _register(b, *b.args)
     with module.function("opsmith_unlock", [I64]) as b, b.when(Frame(b.args[0]).thread_state == 0):
-        Frame(b.args[0]).thread_state = b.call("PyEval_SaveThread")
+        unlock(Frame(b.args[0]))
     with module.function("opsmith_fail", [I64] * 5) as b:
         _fail(b, Frame(b.args[0]), *b.args[1:])
     with module.function("opsmith_new_output", [I64] * 7, I64) as b:
@@ -33,13 +34,6 @@ def begin(frame: Frame, queue: Operand) -> None:
     frame.queue = queue
     frame.thread_state = frame.output_count = frame.mutex = 0
     frame.failure = -1
-
-
-def relock(frame: Frame) -> None:
-    b = frame.address.b
-    with b.when(frame.thread_state != 0, likely=False):
-        b.run("PyEval_RestoreThread", frame.thread_state)
-        frame.thread_state = 0
 
 
 def result(frame: Frame, arrays: Value) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import time
 
 from opsmith.backends.llvm.builder import Builder
@@ -12,6 +13,8 @@ _FUTEX_WAIT_PRIVATE, _FUTEX_WAKE_PRIVATE = 128, 129
 _UL_COMPARE_AND_WAIT = 1
 _MADV_HUGEPAGE = 14
 _HUGE_PAGE = 2 << 20
+_STACK_BYTES = 8 << 20
+_OPAQUE_BYTES = 128  # Room for a pthread_attr_t or a sigset_t.
 
 
 def status(b: Builder, name: str, *arguments: Operand) -> Value:
@@ -50,6 +53,22 @@ def wake(b: Builder, flag: Value) -> None:
         _futex(b, flag, _FUTEX_WAKE_PRIVATE)
     else:
         status(b, "__ulock_wake", _UL_COMPARE_AND_WAIT, flag, 0)
+
+
+def start_thread(b: Builder, function: Value, argument: Operand) -> Value:
+    """Whether the system allowed it. The thread leaves signals to the others."""
+    attributes, blocked, previous, thread = (b.stack(_OPAQUE_BYTES, 16) for _ in range(4))
+    status(b, "pthread_attr_init", attributes)
+    status(b, "pthread_attr_setstacksize", attributes, _STACK_BYTES)
+    # It inherits this mask. Faults stay unblocked so that crash handlers still run.
+    status(b, "sigfillset", blocked)
+    for fault in (signal.SIGSEGV, signal.SIGBUS):
+        status(b, "sigdelset", blocked, fault)
+    status(b, "pthread_sigmask", signal.SIG_SETMASK, blocked, previous)
+    started = status(b, "pthread_create", thread, attributes, function, argument) == 0
+    status(b, "pthread_sigmask", signal.SIG_SETMASK, previous, 0)
+    status(b, "pthread_attr_destroy", attributes)
+    return started
 
 
 def at_fork(b: Builder, *, before: Operand = 0, parent: Operand = 0, child: Operand = 0) -> None:

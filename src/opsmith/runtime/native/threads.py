@@ -13,13 +13,11 @@ waking the threads that depend on it.
 
 from __future__ import annotations
 
-import signal
-
 from opsmith.backends.llvm.builder import Builder, Module
 from opsmith.backends.llvm.records import WORD, Field, Record
 from opsmith.backends.llvm.values import Operand, Value, minimum, select
 from opsmith.ir.dtypes import BOOL, I64
-from opsmith.runtime.native import system
+from opsmith.runtime.native import interrupts, system
 from opsmith.runtime.native.system import status
 from opsmith.runtime.threads import MAX_THREADS
 
@@ -27,8 +25,6 @@ _SPIN_NANOSECONDS = 100_000
 _GREEDY_NANOSECONDS = 10_000
 _RETRY_NANOSECONDS = 1_000_000_000
 _PAUSES_PER_CLOCK_READING = 64
-_STACK_BYTES = 8 << 20
-_OPAQUE_BYTES = 128  # Room for a pthread_attr_t or a sigset_t.
 _NO_FAILURE = 1 << 62
 _LOW_HALF = 0xFFFF_FFFF
 
@@ -195,6 +191,7 @@ def _wait(b: Builder, index: Value, seen: Value) -> None:
             system.sleep_while_set(b, asleep)
         b.release(asleep, 0)
         return_any_news()
+        interrupts.poll_while_waiting(b)
 
 
 def _wake(b: Builder, index: Value) -> None:
@@ -210,22 +207,11 @@ def _hire(b: Builder, workers: Value) -> None:
     now = system.nanoseconds(b)
     with b.when(now < pool.retry_time):
         b.ret()
-    attributes, blocked, previous, thread = (b.stack(_OPAQUE_BYTES, 16) for _ in range(4))
-    status(b, "pthread_attr_init", attributes)
-    status(b, "pthread_attr_setstacksize", attributes, _STACK_BYTES)
-    # Workers inherit this mask. Faults stay unblocked so that crash handlers still run.
-    status(b, "sigfillset", blocked)
-    for fault in (signal.SIGSEGV, signal.SIGBUS):
-        status(b, "sigdelset", blocked, fault)
-    status(b, "pthread_sigmask", signal.SIG_SETMASK, blocked, previous)
     with b.block() as hiring, b.range(pool.workers + 1, workers + 1) as index:
-        serve = b.symbol("threads.serve")
-        with b.when(status(b, "pthread_create", thread, attributes, serve, index) != 0):
+        with b.when(~system.start_thread(b, b.symbol("threads.serve"), index)):
             pool.retry_time = now + _RETRY_NANOSECONDS
             hiring.leave()
         pool.workers = index
-    status(b, "pthread_sigmask", signal.SIG_SETMASK, previous, 0)
-    status(b, "pthread_attr_destroy", attributes)
 
 
 def _forget(b: Builder) -> None:
