@@ -64,8 +64,8 @@ def test_buffers():
 
 
 def test_other_devices_and_dtypes_are_refused():
-    with pytest.raises(TypeError, match="x is on cuda, but kernels run on the CPU"):
-        opsmith.sum(Packed(np.ones(3), device=2))
+    with pytest.raises(TypeError, match="x is on rocm, but this call can run only on the CPU"):
+        opsmith.sum(Packed(np.ones(3), device=10))
     with pytest.raises(TypeError, match=r"tensors\[0\] has .*dtype"):
         opsmith.foreach.div([Packed(np.ones(3, complex))], 2)
 

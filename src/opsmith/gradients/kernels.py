@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from opsmith.gradients.attached import attached_to
 from opsmith.ir.source import Span
 from opsmith.jit.arguments import Adapter, signature_of
-from opsmith.jit.kernel import Candidate, Kernel
+from opsmith.jit.kernel import Kernel
 from opsmith.jit.lists import ListKernel
 from opsmith.jit.variants import Compiled
 from opsmith.language import source, syntax
@@ -20,7 +20,7 @@ from opsmith.runtime import dispatch
 from opsmith.runtime.dispatch import MAX_PARAMETERS, NO_DEFAULT
 
 if TYPE_CHECKING:
-    from opsmith.jit.compiler import Scheduled
+    from opsmith.jit.compiler import Optimiser, Scheduled
 
 
 def derived(kernel: Kernel, results: int) -> Backward:
@@ -58,7 +58,9 @@ class Backward(Kernel):
             return self._forward._adapted(adapter, parameter, value)
         return super()._adapted(adapter, parameter, value)
 
-    def _schedule(self, arguments: tuple[Any, ...]) -> Scheduled:
+    def _schedule(
+        self, arguments: tuple[Any, ...], optimiser: Optimiser | None = None
+    ) -> Scheduled:
         from opsmith.gradients.derivation import derive
         from opsmith.jit.compiler import schedule
 
@@ -73,11 +75,10 @@ class Backward(Kernel):
             signature,
             words_with,
             lambda function: derive(function, signature, arguments[-1], _heading(self)),
+            optimiser,
         )
 
-    def _install(
-        self, compiled: Compiled, captures: Captures, arguments: tuple[Any, ...]
-    ) -> Candidate:
+    def _admit(self, compiled: Compiled, captures: Captures) -> None:
         """Checked here, because the cache does not know what is attached in this process."""
         for path in compiled.fingerprints:
             if isinstance(called := captures[path], Kernel) and attached_to(called):
@@ -87,7 +88,6 @@ class Backward(Kernel):
                     f"{self.function.__name__} too with @opsmith.backward_of",
                     _heading(self),
                 )
-        return super()._install(compiled, captures, arguments)
 
 
 class ListBackward(Backward, ListKernel):

@@ -11,9 +11,10 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
 from opsmith.integrations.plans import Step, backward, on_views, plan
-from opsmith.jit.frameworks import Call, Framework, require_host, unreadable
+from opsmith.jit.frameworks import Call, Framework, require_host
 from opsmith.language.elements import dtype_named_by
 from opsmith.language.errors import KernelError
+from opsmith.runtime.foreign import unreadable
 
 Array = np.ndarray[Any, Any]
 _DLPACK = Framework()
@@ -23,6 +24,9 @@ class _Jax(Framework):
     def device(self, tensor: Any) -> str:
         """A tracer's is not known until its program runs."""
         return "cpu" if _is_traced([tensor]) else str(next(iter(tensor.devices())).platform)
+
+    def on_gpu(self, tensor: Any) -> None:
+        """JAX gives no memory that a kernel may write its results to."""
 
     def view(self, name: str, tensor: Any) -> Array:
         self.stand_in(name, tensor)

@@ -94,8 +94,7 @@ class Adapter:
         if array.dtype not in _ADMITTED:
             dispatch.register(array_type(array, name).dtype)
             _ADMITTED.add(array.dtype)
-        if max(array.shape, default=0) > MAX_EXTENT:
-            raise ValueError(f"{name} has an axis longer than the limit of {MAX_EXTENT}")
+        require_extents(name, array.shape)
         self._originals[id(array)] = value
         return array
 
@@ -118,6 +117,11 @@ class Adapter:
         if isinstance(value, list) or (array.base is None and np.asarray(value) is not array):
             array.flags.writeable = False  # A write to a copy would be lost.
         return array
+
+
+def require_extents(name: str, shape: Sequence[int]) -> None:
+    if shape and max(shape) > MAX_EXTENT:
+        raise ValueError(f"{name} has an axis longer than the limit of {MAX_EXTENT}")
 
 
 def _is_buffer(value: Any) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from opsmith.backends.cpu.kernel import generate
@@ -10,6 +10,7 @@ from opsmith.backends.llvm import machine
 from opsmith.backends.llvm.target import Target
 from opsmith.ir import walk
 from opsmith.ir.dtypes import I64
+from opsmith.ir.expressions import Var
 from opsmith.ir.statements import Function
 from opsmith.jit.variants import Compiled
 from opsmith.language.captures import Captures
@@ -17,6 +18,8 @@ from opsmith.language.errors import KernelError
 from opsmith.language.frontend import Translated, translate
 from opsmith.language.signature import Parameter, Signature
 from opsmith.passes.pipeline import optimise
+
+Optimiser = Callable[[Function, Mapping[Var, int]], Function]
 
 
 class Scheduled(NamedTuple):
@@ -41,16 +44,18 @@ def schedule(
     signature: Signature,
     words_with: Callable[[tuple[Any, ...]], Sequence[int]],
     derive: Callable[[Function], Function] = lambda function: function,
+    optimiser: Optimiser | None = None,
 ) -> Scheduled:
     """`words_with` gives the words of the call, once it is known which arrays are captured.
 
     `derive` makes another function of the same arguments, to be compiled in place of the source's.
+    `optimiser` schedules it for another processor than the CPU.
     """
     try:
         source = translate(captures, parameters, signature)
         values = words_with(tuple(captures[path] for path in source.arrays))
         pairs = zip(source.function.words, values, strict=True)
         words = {word: value for word, value in pairs if word.dtype is I64}
-        return Scheduled(source, optimise(derive(source.function), words), captures)
+        return Scheduled(source, (optimiser or optimise)(derive(source.function), words), captures)
     except RecursionError:
         raise KernelError("the kernel is nested too deeply: split it into smaller ones") from None

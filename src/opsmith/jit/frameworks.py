@@ -12,6 +12,7 @@ import numpy as np
 
 from opsmith.ir.dtypes import DType
 from opsmith.runtime import foreign
+from opsmith.runtime.cuda.tensors import DeviceLibrary
 
 if TYPE_CHECKING:
     from opsmith.jit.kernel import Kernel
@@ -20,6 +21,7 @@ _HOMES = {
     "torch.Tensor": "opsmith.integrations.pytorch",
     "jaxlib._jax.ArrayImpl": "opsmith.integrations.jax",
     "jax._src.core.Tracer": "opsmith.integrations.jax",
+    "cupy.ndarray": "opsmith.integrations.cupy",
     "dask.array.core.Array": "opsmith.integrations.dask",
     "mindspore.common.tensor.Tensor": "opsmith.integrations.mindspore",
     "opsmith.mindspore.common.tensor.Tensor": "opsmith.mindspore.framework",
@@ -44,10 +46,14 @@ class Framework:
         number = int(tensor.__dlpack_device__()[0])
         return _DEVICES.get(number, f"DLPack's device type {number}")
 
+    def on_gpu(self, tensor: Any) -> DeviceLibrary | None:
+        """The way to a tensor's memory, if that is on an NVIDIA GPU."""
+        return _ON_GPU if self.device(tensor) == "cuda" else None
+
     def view(self, name: str, tensor: Any) -> np.ndarray[Any, Any]:
         """The tensor's own memory, which is read-only unless a kernel may write it."""
         if (array := foreign.from_dlpack(tensor)) is None:
-            raise unreadable(name, getattr(tensor, "dtype", "an unknown dtype"))
+            raise foreign.unreadable(name, getattr(tensor, "dtype", "an unknown dtype"))
         return array
 
     def stand_in(self, name: str, tensor: Any) -> np.ndarray[Any, Any]:
@@ -69,16 +75,29 @@ class Framework:
 
 
 _DLPACK = Framework()
+_ON_GPU = DeviceLibrary()
 
 
 def require_host(name: str, device: str) -> None:
-    """Every tensor that is not NumPy's passes here on its way to being compiled for."""
+    """Every tensor that is not NumPy's passes here on its way to the CPU's code."""
     if device != "cpu":
-        raise TypeError(f"{name} is on {device}, but kernels run on the CPU: move it there first")
+        raise TypeError(
+            f"{name} is on {device}, but this call can run only on the CPU: move it there first. "
+            "On CUDA tensors, kernels are not interpreted, tuned, traced or recorded for autograd"
+        )
 
 
-def unreadable(name: str, dtype: object) -> TypeError:
-    return TypeError(f"{name} has dtype {dtype}, which kernels do not take")
+def library_of(value: Any) -> DeviceLibrary | None:
+    """For a tensor on an NVIDIA GPU, the way to its memory."""
+    framework = framework_of(value.__class__)
+    return framework.on_gpu(value) if framework else None
+
+
+def first_on_gpu(values: Sequence[Any]) -> tuple[DeviceLibrary, Any] | None:
+    for framework, tensor in _tensors(values):
+        if library := framework.on_gpu(tensor):
+            return library, tensor
+    return None
 
 
 @functools.lru_cache(maxsize=1024)

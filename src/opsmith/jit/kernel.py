@@ -27,8 +27,9 @@ from opsmith.runtime import cache, dispatch
 from opsmith.runtime.dispatch import MAX_KEY_WORDS, MAX_PARAMETERS, NO_DEFAULT, Mode
 
 if TYPE_CHECKING:
-    from opsmith.jit.compiler import Scheduled
+    from opsmith.jit.compiler import Optimiser, Scheduled
     from opsmith.jit.explain import Explanation
+    from opsmith.jit.gpu.calls import GpuCall
     from opsmith.jit.tuning import Tuning
 
 _MAX_VARIANTS = 512
@@ -103,14 +104,20 @@ class Kernel(dispatch.Dispatcher, KernelFunction):
         from opsmith.jit.explain import explain
 
         with lock:
+            if call := self._on_gpu(self._values(args, kwargs)):
+                return explain(call.schedule())
             return explain(self._schedule(self._sample(self._bind(args, kwargs).arguments)))
 
     @_hiding_the_compiler
     def assembly(self, /, *args: Any, target: str = "host", **kwargs: Any) -> str:
-        """The machine code for such arguments, on "host", "x86-64", "avx2", "avx512", ..."""
+        """The machine code for such arguments, on "host", "avx2", "avx512", "sm_90", ..."""
         from opsmith.backends.llvm.target import named
 
         with lock:
+            if target.startswith("sm_"):
+                from opsmith.jit.gpu.compiler import assembly
+
+                return assembly(self, args, kwargs, target)
             arguments = self._sample(self._bind(args, kwargs).arguments)
             return self._schedule(arguments).assembly(named(target))
 
@@ -144,7 +151,10 @@ class Kernel(dispatch.Dispatcher, KernelFunction):
     @_hiding_the_compiler
     def rehearse(self, /, *args: Any, **kwargs: Any) -> None:
         """Compile for such arguments, and raise what the call would before it touches a cell."""
-        self._rehearse(self._bind(args, kwargs).arguments)
+        if call := self._on_gpu(self._values(args, kwargs)):
+            call.rehearse()
+        else:
+            self._rehearse(self._bind(args, kwargs).arguments)
 
     def __repr__(self) -> str:
         return f"<kernel {self.function.__qualname__}>"
@@ -162,8 +172,17 @@ class Kernel(dispatch.Dispatcher, KernelFunction):
     def _call(self, call: Call) -> Any:
         if framework := frameworks.interceptor(call):
             return framework.call(call)
+        if not call.interpreted and (on_gpu := self._on_gpu(call.values)):
+            return on_gpu.run()
         arguments = self._adapt(call.values, adapter := Adapter())
         return adapter.result((self._interpreted if call.interpreted else self._run)(arguments))
+
+    def _on_gpu(self, values: Sequence[Any]) -> GpuCall | None:
+        if not (found := frameworks.first_on_gpu(values)):
+            return None
+        from opsmith.jit.gpu.calls import GpuCall
+
+        return GpuCall(self, values, *found)
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call:
         adapter = Adapter()
@@ -226,12 +245,14 @@ class Kernel(dispatch.Dispatcher, KernelFunction):
     def _captures(self, signature: Signature) -> Captures:
         return Captures([self.function, *statics(signature)])
 
-    def _schedule(self, arguments: tuple[Any, ...]) -> Scheduled:
+    def _schedule(
+        self, arguments: tuple[Any, ...], optimiser: Optimiser | None = None
+    ) -> Scheduled:
         from opsmith.jit.compiler import schedule
 
         signature = signature_of(self._describe(arguments)[0])
-        captures = self._captures(signature)
-        return schedule(captures, self._names, signature, lambda x: self._describe(arguments, x)[1])
+        call = self._captures(signature), self._names, signature
+        return schedule(*call, lambda x: self._describe(arguments, x)[1], optimiser=optimiser)
 
     def _candidates(self, arguments: tuple[Any, ...]) -> Iterator[Candidate]:
         """Variants whose guards may accept the call: known ones, and at last a new one."""
@@ -242,11 +263,11 @@ class Kernel(dispatch.Dispatcher, KernelFunction):
         yield self._compile(self._schedule(arguments), arguments)
         raise RuntimeError("the kernel's arguments changed while it was being compiled")
 
-    def _loaded(self, signature: Signature) -> str:
+    def _loaded(self, signature: Signature, target: str | None = None) -> str:
         """The name under which code for the signature is kept, once the disk's has been read."""
         roots = self.function.__code__, *statics(signature)
         outputs = [parameter.output for parameter in self._names]
-        name = repr((self._target, outputs, signature, *map(fingerprint, roots)))
+        name = repr((target or self._target, outputs, signature, *map(fingerprint, roots)))
         if name not in self._compiled:
             self._compiled[name] = [Compiled.loads(data) for data in cache.load(name)]
         return name
@@ -257,9 +278,16 @@ class Kernel(dispatch.Dispatcher, KernelFunction):
 
         name = self._loaded(signature_of(self._describe(arguments)[0]))
         compiled = scheduled.compiled(runnable(self._target))
-        cache.store(name, compiled.dumps())
-        self._compiled[name] = [compiled, *self._compiled[name]][: cache.MAX_ENTRIES_PER_KEY]
+        self._keep(name, compiled)
         return self._install(compiled, scheduled.captures, arguments)
+
+    def _keep(self, name: str, compiled: Compiled) -> None:
+        cache.store(name, compiled.dumps())
+        known = self._compiled.get(name, [])
+        self._compiled[name] = [compiled, *known][: cache.MAX_ENTRIES_PER_KEY]
+
+    def _admit(self, compiled: Compiled, captures: Captures) -> None:
+        """Raise if code that suits a call must still not be used."""
 
     def _variant(
         self, compiled: Compiled, captures: Captures, arguments: tuple[Any, ...]
@@ -272,6 +300,7 @@ class Kernel(dispatch.Dispatcher, KernelFunction):
     def _install(
         self, compiled: Compiled, captures: Captures, arguments: tuple[Any, ...]
     ) -> Candidate:
+        self._admit(compiled, captures)
         pair = self._variant(compiled, captures, arguments)
         self._installed.pop(name := (compiled, pair[1].key), None)
         self._installed[name] = pair

@@ -82,7 +82,9 @@ class _Blocked:
         inside = walk.defined(nest.term)
         reduces = [s for s in walk.statements(nest.term) if isinstance(s, Reduce)]
         self._operations = {stmt.var: stmt.op for stmt in reduces if stmt.var not in inside}
-        self._totals = {var: Tensor(var.name, _working(var, reduces)) for var in self._operations}
+        self._totals = {
+            var: Tensor(var.name, working_type(var, reduces)) for var in self._operations
+        }
         self._jam = max(_SIDE_BY_SIDE // len(self._totals), 1)
         self._rows = Strip.even(nest.rows, _ROWS, self._jam)
         others = product(x.trips for x in nest.outer) * ceil_div(nest.rows.trips, _ROWS)
@@ -182,7 +184,7 @@ def _fillings(stages: dict[Load, Stage]) -> Body:
     return tuple(stmt for stage in stages.values() for stmt in stage.filling())
 
 
-def _working(total: Var, reduces: list[Reduce]) -> DType:
+def working_type(total: Var, reduces: list[Reduce]) -> DType:
     """A contraction need only be as accurate as BLAS is, so float32 terms are not widened."""
     narrow = all(stmt.value.dtype is F32 for stmt in reduces if stmt.var is total)
     return F32 if total.dtype is F64 and narrow else total.dtype

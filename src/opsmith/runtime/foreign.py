@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.ir.dtypes import BF16
+from opsmith.ir.dtypes import BF16, BOOL, DType
 from opsmith.runtime import dispatch, library
 
 _READ_ONLY, _COPIED = 1, 2
@@ -74,19 +74,35 @@ def touch(array: np.ndarray[Any, Any]) -> None:
 
 def from_dlpack(tensor: Any) -> np.ndarray[Any, Any] | None:
     """A view, writable only if the producer says so. NumPy's own function lacks bfloat16."""
+    capsule, address, writable = export(tensor)
+    view = dispatch.function("opsmith_view_described", 3)
+    return _with_bfloat16(lambda: view(address, capsule, writable))
+
+
+def export(tensor: Any, **options: Any) -> tuple[object, int, bool]:
+    """A capsule, the address of its DLTensor, and whether that may be written.
+
+    The capsule is left unconsumed, so it frees the tensor when it is dropped.
+    """
     try:
-        capsule = tensor.__dlpack__(max_version=(1, 3))
+        capsule = tensor.__dlpack__(max_version=(1, 3), **options)
     except TypeError:  # The protocol's way to meet a producer from before version 1.
-        capsule = tensor.__dlpack__()
+        capsule = tensor.__dlpack__(**options)
     if _capsule_is(capsule, b"dltensor_versioned"):
         _require_version_1(managed := _capsule_pointer(capsule, b"dltensor_versioned"))
         flags = ctypes.c_uint64.from_address(managed + _FLAGS).value
-        address, writable = managed + _TENSOR, not flags & (_READ_ONLY | _COPIED)
-    else:
-        address, writable = _capsule_pointer(capsule, b"dltensor"), False
-    # The capsule is left unconsumed, so it frees the tensor when the array drops it.
-    view = dispatch.function("opsmith_view_described", 3)
-    return _with_bfloat16(lambda: view(address, capsule, writable))
+        return capsule, managed + _TENSOR, not flags & (_READ_ONLY | _COPIED)
+    return capsule, _capsule_pointer(capsule, b"dltensor"), False
+
+
+def type_code(dtype: DType) -> int:
+    """A DLDataType."""
+    family = 6 if dtype is BOOL else 4 if dtype is BF16 else 2 if dtype.is_float else None
+    return (int(not dtype.is_signed) if family is None else family) | dtype.bits << 8 | 1 << 16
+
+
+def unreadable(name: str, dtype: object) -> TypeError:
+    return TypeError(f"{name} has dtype {dtype}, which kernels do not take")
 
 
 def _slot_offset(kind: type) -> int:

@@ -9,9 +9,10 @@ import torch
 from torch.autograd import forward_ad
 
 from opsmith.integrations.plans import Plan, plan
-from opsmith.integrations.pytorch import autograd, operator, tensors
+from opsmith.integrations.pytorch import autograd, cuda, operator, tensors
 from opsmith.jit.frameworks import Call, Framework
 from opsmith.jit.kernel import Kernel
+from opsmith.runtime.cuda.tensors import DeviceLibrary
 
 __all__ = ["as_operator"]
 
@@ -21,6 +22,10 @@ _SYMBOLS: dict[type, type] = {torch.SymInt: int, torch.SymFloat: float, torch.Sy
 class _PyTorch(Framework):
     def device(self, tensor: Any) -> str:
         return "cpu" if tensor.is_cpu or tensor.is_meta else str(tensor.device)
+
+    def on_gpu(self, tensor: Any) -> DeviceLibrary | None:
+        # ROCm's builds call their devices "cuda" too.
+        return cuda.LIBRARY if tensor.is_cuda and torch.version.hip is None else None
 
     def view(self, name: str, tensor: Any) -> np.ndarray[Any, Any]:
         return tensors.view(name, tensor)

@@ -13,8 +13,7 @@ from torch.autograd import forward_ad
 
 from opsmith.integrations.plans import Step, on_views
 from opsmith.ir.dtypes import DType
-from opsmith.jit.frameworks import unreadable
-from opsmith.runtime.foreign import Library
+from opsmith.runtime.foreign import Library, unreadable
 
 if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
     raise ImportError(
@@ -40,7 +39,7 @@ LIBRARY = Library(
     is_tracking=torch.is_grad_enabled,
     on_write=torch._C._increment_version,
 )
-_DTYPES = {getattr(torch, dtype.name): dtype for dtype in DType}
+DTYPES = {getattr(torch, dtype.name): dtype for dtype in DType}
 
 
 def is_traced(leaves: Sequence[Any]) -> bool:
@@ -54,14 +53,14 @@ def is_traced(leaves: Sequence[Any]) -> bool:
 def element_type(name: str, tensor: torch.Tensor) -> np.dtype[Any]:
     if tensor.layout is not torch.strided or tensor.is_nested:
         raise TypeError(f"{name} is sparse, nested or opaque, but kernels take dense tensors")
-    if tensor.dtype not in _DTYPES:
+    if tensor.dtype not in DTYPES:
         raise unreadable(name, tensor.dtype)
     return _numpy_dtype(tensor.dtype)
 
 
 @functools.cache
 def _numpy_dtype(dtype: torch.dtype) -> np.dtype[Any]:
-    return _DTYPES[dtype].numpy
+    return DTYPES[dtype].numpy
 
 
 def view(name: str, tensor: torch.Tensor) -> np.ndarray[Any, Any]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from opsmith.backends.llvm.builder import Builder, Module
 from opsmith.backends.llvm.records import WORD, Field, Record
 from opsmith.backends.llvm.values import Value, select
-from opsmith.ir.dtypes import BF16, BOOL, I32, I64, U8, DType
+from opsmith.ir.dtypes import BOOL, I32, I64, U8, DType
+from opsmith.runtime.foreign import type_code
 from opsmith.runtime.native import objects
 from opsmith.runtime.native.objects import Array, numpy, release, retained
 from opsmith.runtime.native.system import status
@@ -53,17 +54,11 @@ def define(module: Module) -> None:
         _export(b, Exchange(b.args[0]), Array(b.args[1]))
 
 
-def _code(dtype: DType) -> int:
-    """A DLDataType."""
-    family = 6 if dtype is BOOL else 4 if dtype is BF16 else 2 if dtype.is_float else None
-    return (int(not dtype.is_signed) if family is None else family) | dtype.bits << 8 | 1 << 16
-
-
 def _view(b: Builder, tensor: Tensor, owner: Value, writable: Value) -> None:
     """An array whose base is `owner`. Null, with no error set, if NumPy could not describe it."""
     rank, code, dtype = tensor.kind.to(I32).to(I64), tensor.kind >> 32, b.value(0)
     for each in DType:
-        dtype = select(code == _code(each), int(each), dtype)
+        dtype = select(code == type_code(each), int(each), dtype)
     descriptor = numpy(b).descriptor(dtype)
     with b.when((descriptor == 0) | (rank > _MAX_RANK), likely=False):
         b.ret(0)
@@ -90,7 +85,7 @@ def _export(b: Builder, exchange: Exchange, array: Array) -> None:
     managed.owner, managed.deleter = retained(array.address), b.symbol("dlpack.delete")
     dtype = b.load(numpy(b).address_of("dtypes"), objects.type_number(array.descriptor), U8)
     for each in DType:
-        code = select(dtype == int(each), _code(each), code)
+        code = select(dtype == int(each), type_code(each), code)
     tensor, shape = Tensor(managed.address_of("tensor")), managed.address + Managed.size
     tensor.data, tensor.device, tensor.kind, tensor.offset = array.data, _CPU, rank | code << 32, 0
     tensor.shape, tensor.strides = shape, shape + rank * WORD

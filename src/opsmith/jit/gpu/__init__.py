@@ -1,0 +1,1 @@
+"""Calls on CUDA tensors. This is imported when the first is met."""

@@ -1,0 +1,55 @@
+"""The compiler for a GPU. It is imported only when the cache misses."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from opsmith.backends.cuda.host import generate
+from opsmith.backends.cuda.program import TARGETS
+from opsmith.backends.llvm import machine
+from opsmith.ir.expressions import Var
+from opsmith.ir.statements import Function
+from opsmith.jit.compiler import Scheduled
+from opsmith.jit.gpu.variants import GpuCompiled
+from opsmith.language.errors import KernelTypeError
+from opsmith.passes.gpu.pipeline import PASSES
+from opsmith.passes.pipeline import optimise
+
+if TYPE_CHECKING:
+    from opsmith.jit.kernel import Kernel
+
+
+def schedule(kernel: Kernel, arguments: tuple[Any, ...], words: Sequence[int]) -> Scheduled:
+    """The arguments may be stand-ins for the tensors that the words describe."""
+
+    def optimiser(function: Function, given: Mapping[Var, int]) -> Function:
+        if captured := set(function.words[len(words) :]):
+            name = next(a.tensor.name for a in function.arguments if a.address in captured)
+            raise KernelTypeError(
+                f"{function.name} captures {name}, a NumPy array, which a GPU cannot read: pass it "
+                "as a tensor on that GPU"
+            )
+        pairs = zip(function.words, words, strict=True)
+        return optimise(function, {word: value for word, value in pairs if word in given}, PASSES)
+
+    return kernel._schedule(arguments, optimiser)
+
+
+def compiled(scheduled: Scheduled, target: str) -> GpuCompiled:
+    module, program, failures = generate(scheduled.function, target)
+    code, fingerprints = machine.object_code(module), scheduled.captures.fingerprints
+    written = scheduled.source.written
+    return GpuCompiled(code, failures, fingerprints, (), frozenset(), written, program)
+
+
+def assembly(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any], target: str) -> str:
+    """The PTX for CUDA tensors, or for those that the CPU's tensors would be."""
+    if target not in TARGETS:
+        raise ValueError(f"unknown target {target!r}: the GPUs are {', '.join(TARGETS)}")
+    if call := kernel._on_gpu(kernel._values(args, kwargs)):
+        scheduled = call.schedule()
+    else:
+        arguments = kernel._sample(kernel._bind(args, kwargs).arguments)
+        scheduled = schedule(kernel, arguments, kernel._describe(arguments)[1])
+    return generate(scheduled.function, target).program.ptx

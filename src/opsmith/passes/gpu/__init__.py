@@ -1,0 +1,1 @@
+"""The passes that map loops to a GPU's launches, teams and threads."""

@@ -1,0 +1,1 @@
+"""Running compiled programs on an NVIDIA GPU, through its driver."""

@@ -1,0 +1,135 @@
+"""The GPUs that the tests run on, each with a library of tensors."""
+
+import ctypes
+import importlib
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from cuda import emulator
+from operators.record import mapped
+
+from opsmith.runtime import foreign
+
+
+class Gpu:
+    bindings = None
+    """The emulator's, if it is in use."""
+
+    def adapted(self, array):
+        """The array, or a copy if the library cannot describe it."""
+        is_plain = array.dtype.isnative and array.flags.aligned
+        return array if is_plain else array.astype(array.dtype.newbyteorder("="))
+
+    def upload(self, value):
+        """Copy arrays to the device in their own layouts. Views that overlap still do."""
+        copies = {}
+
+        def uploaded(array):
+            array = base = self.adapted(array)
+            while isinstance(base.base, np.ndarray):
+                base = base.base
+            if id(base) not in copies:
+                data = np.frombuffer(base.ravel("K").tobytes(), np.uint8)
+                copies[id(base)] = base, self._stored(data.copy())
+            offset = array.ctypes.data - base.ctypes.data if array.size else 0
+            return self._view(copies[id(base)][1], offset, array)
+
+        return mapped(uploaded, value)
+
+    def download(self, value):
+        if isinstance(value, list | tuple):
+            return type(value)(map(self.download, value))
+        return self._array(value)
+
+    def run(self, function, *args, **kwargs):
+        args, values = self.upload((args, list(kwargs.values())))
+        return self.download(function(*args, **dict(zip(kwargs, values, strict=True))))
+
+
+class Emulated(Gpu):
+    """Its tensors speak only DLPack and the array API."""
+
+    def __init__(self, patch):
+        self.bindings = emulator.install(patch)
+
+    def _stored(self, data):
+        return emulator.Memory(data.size, data=data)
+
+    def _view(self, memory, offset, like):
+        view = np.ndarray(like.shape, like.dtype, memory.bytes, offset, like.strides)
+        view.flags.writeable = like.flags.writeable
+        return emulator.Tensor(memory, view)
+
+    def _array(self, tensor):
+        return tensor.array.copy()
+
+
+class Torch(Gpu):
+    device = "cuda"
+
+    def __init__(self, patch):
+        self.torch = pytest.importorskip("torch")
+        if self.device == "cuda" and not self.torch.cuda.is_available():
+            pytest.skip("PyTorch finds no NVIDIA GPU")
+
+    def adapted(self, array):
+        array = super().adapted(array)
+        return array.copy() if min(array.strides, default=0) < 0 else array
+
+    def _stored(self, data):
+        return self.torch.from_numpy(data).to(self.device).untyped_storage()
+
+    def _view(self, storage, offset, like):
+        tensor = self.torch.empty(0, dtype=getattr(self.torch, like.dtype.name), device=self.device)
+        strides = [stride // like.itemsize for stride in like.strides]
+        return tensor.set_(storage, offset // like.itemsize, like.shape, strides)
+
+    def _array(self, tensor):
+        assert tensor.is_cuda
+        name = str(tensor.dtype).removeprefix("torch.")
+        return (tensor.float() if name == "bfloat16" else tensor).cpu().numpy().astype(name)
+
+
+class EmulatedTorch(Torch):
+    """The CPU's tensors, made to look as if they were on the emulated GPU."""
+
+    device = "cpu"
+    STREAM = 0x5EED
+
+    def __init__(self, patch):
+        super().__init__(patch)
+        torch, self.bindings = self.torch, emulator.install(patch)
+        framework = importlib.import_module("opsmith.integrations.pytorch").FRAMEWORK
+        patch.setattr(framework, "device", lambda tensor: "cuda:0")
+        for kind in (torch.Tensor, torch.nn.Parameter):  # Native code would see through this.
+            patch.delitem(foreign._records, kind)
+        disguise = {"is_cuda": True, "is_cpu": False, "get_device": lambda _: 0}
+        for name, value in (disguise | {"data_ptr": _device_address}).items():
+            patch.setattr(torch.Tensor, name, value)
+        stream = SimpleNamespace(cuda_stream=self.STREAM)
+        patch.setattr(torch.cuda, "current_stream", lambda device: stream)
+
+
+def _device_address(tensor):
+    storage = tensor.untyped_storage()
+    if not hasattr(storage, "memory"):
+        data = (ctypes.c_uint8 * storage.nbytes()).from_address(storage.data_ptr())
+        storage.memory = emulator.Memory(len(data), data=np.frombuffer(data, np.uint8))
+    return storage.memory.address + tensor.storage_offset() * tensor.itemsize
+
+
+class CuPy(Gpu):
+    def __init__(self, patch):
+        self.cupy = pytest.importorskip("cupy", reason="needs CuPy and an NVIDIA GPU")
+        if not self.cupy.cuda.is_available():
+            pytest.skip("CuPy finds no NVIDIA GPU")
+
+    def _stored(self, data):
+        return self.cupy.asarray(data)
+
+    def _view(self, stored, offset, like):
+        return self.cupy.ndarray(like.shape, like.dtype, stored.data + offset, strides=like.strides)
+
+    def _array(self, tensor):
+        return tensor.get()
