@@ -57,5 +57,6 @@ class Frame(Record):
     mutex = Field()
     failed_chunk = Field()
     failure = Field()
+    raised = Field(3)  # By a signal handler, as `PyErr_Fetch` gives it.
     values = Field(MAX_VALUES)  # The result, or the numbers in the failure's message.
     outputs = Field(MAX_OUTPUTS)

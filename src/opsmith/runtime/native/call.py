@@ -191,6 +191,7 @@ def _conclude(b: Builder, frame: Frame, status: Value, arrays: Value, owner: Val
     with b.when((status == Status.DONE) & (frame.failure != INTERRUPTED), likely=True):
         result.set(frames.result(frame, arrays))
     frames.end(frame)
+    interrupts.reraise(frame)
     with b.when((status == Status.FAILED) & (frame.failure != INTERRUPTED), likely=False):
         values = b.call("PyBytes_FromStringAndSize", frame.address_of("values"), MAX_VALUES * WORD)
         number = b.call("PyLong_FromLongLong", frame.failure)

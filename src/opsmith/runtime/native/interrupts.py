@@ -59,6 +59,13 @@ def relock(frame: Frame) -> None:
         frame.thread_state = 0
 
 
+def reraise(frame: Frame) -> None:
+    b = frame.address.b
+    with b.when(frame.failure == INTERRUPTED, likely=False):
+        parts = (b.load(frame.address_of("raised"), n * WORD) for n in range(3))
+        b.run("PyErr_Restore", *parts)
+
+
 def poll_while_waiting(b: Builder) -> None:
     """For a caller that waits for the pool, and so runs no loop of its own."""
     with b.when(_is_main(b) & (_clock(b).frame != 0)):
@@ -105,10 +112,11 @@ def _poll(b: Builder, frame: Frame) -> None:
     with b.when(_is_main(b) & (frame.failure != INTERRUPTED)):
         relock(frame)
         raised = status(b, "PyErr_CheckSignals") != 0
-        unlock(frame)
         with b.when(raised):
+            b.run("PyErr_Fetch", *(frame.address_of("raised") + n * WORD for n in range(3)))
             b.run("opsmith_fail", frame.address, -1, INTERRUPTED, frame.address, 0)
-            b.release(b.symbol("opsmith_tick"), 1)
+        unlock(frame)
+        b.release(b.symbol("opsmith_tick"), raised.to(I64))
     b.ret(b.acquire(frame.address_of("failure")) == INTERRUPTED)
 
 
