@@ -12,6 +12,7 @@ import numpy as np
 from cases import Case
 
 PEERS = ["torch", "numpy"]
+BESIDE = []
 TINY, CACHED, LARGE = (3, 5), (129, 257), (2049, 2051)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from operators.inputs import laid_out, pick
 from operators.record import leaves, mapped
-from operators.records import BRIEF, IN_PLACE, RECORDS, THOROUGH
+from operators.records import BRIEF, IN_PLACE, IS_WIDE, RECORDS, THOROUGH
 
 import opsmith
 from opsmith.operators import HOMES
@@ -64,12 +64,10 @@ def test_one_sample(record):
 
 @pytest.mark.parametrize("record", IN_PLACE, ids=str)
 def test_in_place_forms(record):
-    """Their loops are those of the other forms, so only a wider campaign compiles them all."""
     rng = np.random.default_rng(SEED)
-    is_wide = "OPSMITH_TEST_DRAWS" in os.environ
-    for call in [*record.samples(rng), *(record.draw(rng) for _ in range(DRAWS * is_wide))]:
+    for call in [*record.samples(rng), *(record.draw(rng) for _ in range(DRAWS * IS_WIDE))]:
         copy = call.converted(np.copy)
-        found = copy.to(record.operator if is_wide else record.operator.interpret)
+        found = copy.to(record.operator)
         assert list(map(id, found)) == list(map(id, copy.args[0]))
         record.check(call, found)
 

@@ -17,6 +17,7 @@ from opsmith.language import (
     allocate,
     as_scalar,
     grid,
+    int32,
     int64,
     isnan,
     maximum,
@@ -28,6 +29,9 @@ from opsmith.operators.reductions import arranged, limits, require_terms
 from opsmith.operators.rules import able_to_hold, axis_last, axis_of, destination, flattened
 
 __all__ = ["argmax", "argmin", "argsort", "max_with_index", "min_with_index"]
+
+_RUN = 128
+"""Up to this length, comparing all pairs in vectors is quicker than merging."""
 
 
 @operator(x=ANY)
@@ -81,9 +85,9 @@ def argsort(x: Any, axis: Constant = -1, descending: Constant = False, out: Outp
     for i in grid(rows.shape[:-1]):
         # Merging goes back and forth between two rows.
         keys, places = allocate((2, count), x.dtype), allocate((2, count), int64)
-        for j in range(count):
-            keys[0, j], places[0, j] = rows[i, j], j
-        side, run = 0, 1
+        for start in range(0, count, _RUN):
+            _place_run(rows[i, start : start + _RUN], keys, places, start, descending)
+        side, run = 0, _RUN
         while run < count:
             for start in range(0, count, 2 * run):
                 _merge(keys, places, side, start, run, descending)
@@ -142,14 +146,28 @@ def _wide_enough(out: Any, count: Any) -> Any:
     return out
 
 
+def _precedes(first: Any, second: Any, descending: Any) -> Any:
+    low, high = (second, first) if descending else (first, second)
+    return ~(low >= high) & ~isnan(low)
+
+
+def _place_run(run: Any, keys: Any, places: Any, start: Any, descending: Any) -> None:
+    """Each value goes after as many as come before it."""
+    for j in range(len(run)):
+        ahead = int32(0)
+        for k in range(len(run)):
+            is_earlier = (int32(k) < int32(j)) & ~_precedes(run[j], run[k], descending)
+            ahead += is_earlier | _precedes(run[k], run[j], descending)
+        keys[0, start + ahead], places[0, start + ahead] = run[j], start + j
+
+
 def _merge(keys: Any, places: Any, side: Any, start: Any, run: Any, descending: Any) -> None:
     """Merge two neighbouring sorted runs into the other row."""
     middle, end = min(start + run, keys.shape[1]), min(start + 2 * run, keys.shape[1])
     left, right = start, middle
     for j in range(start, end):
         early, late = keys[side, left], keys[side, min(right, end - 1)]
-        low, high = (early, late) if descending else (late, early)
-        overtakes = (right < end) & ((left == middle) | (low < high) | (isnan(high) & ~isnan(low)))
+        overtakes = (right < end) & ((left == middle) | _precedes(late, early, descending))
         source = right if overtakes else left
         keys[1 - side, j], places[1 - side, j] = keys[side, source], places[side, source]
         left, right = left + int(~overtakes), right + int(overtakes)

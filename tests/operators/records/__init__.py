@@ -9,9 +9,10 @@ RECORDS = {
     for family in pkgutil.iter_modules(__path__, f"{__name__}.")
     for record in importlib.import_module(family.name).RECORDS
 }
-IN_PLACE = [x for x in RECORDS.values() if x.name.endswith("_")]
-BRIEF = [x for x in RECORDS.values() if x.brief and x not in IN_PLACE]
-THOROUGH = [x for x in RECORDS.values() if not x.brief] + BRIEF * (
-    "OPSMITH_TEST_DRAWS" in os.environ
-)
-"""Those that get every test. In a wider campaign, the brief ones do too."""
+IS_WIDE = "OPSMITH_TEST_DRAWS" in os.environ
+"""In a wider campaign, the brief records get every test too."""
+
+_PLAIN = [x for x in RECORDS.values() if not x.name.endswith("_")]
+BRIEF = [x for x in _PLAIN if x.brief]
+THOROUGH = [x for x in _PLAIN if IS_WIDE or not x.brief]
+IN_PLACE = [x for x in RECORDS.values() if x not in _PLAIN and (IS_WIDE or not x.brief)]

@@ -96,7 +96,12 @@ def _record(name, lists=1, *numbers, function=None, bounds=ANYWHERE, brief=True,
 
 
 def _forms(name, *arguments, **options):
-    return [_record(name + suffix, *arguments, **options) for suffix in ("", "_")]
+    """All in-place forms are made alike, so a few stand for them."""
+    brief = name not in ("exp", "add", "addcmul", "lerp")
+    return [
+        _record(name, *arguments, **options),
+        _record(f"{name}_", *arguments, brief=brief, **options),
+    ]
 
 
 def _reduction(name, function, *numbers):
@@ -138,8 +143,10 @@ RECORDS = [
     Record("foreach.div", _quotients, _div_samples, _some_div, _invalid_divs),
     _record("div_", 2),
     _record("clone"),
-    _record("copy_", 2, function=lambda tensors, source: [source[0].expand_as(tensors[0])]),
-    _record("zero_", function=lambda tensors: [*map(torch.zeros_like, tensors)]),
+    _record(
+        "copy_", 2, brief=False, function=lambda tensors, source: [source[0].expand_as(tensors[0])]
+    ),
+    _record("zero_", brief=False, function=lambda tensors: [*map(torch.zeros_like, tensors)]),
     _reduction("norm", torch._foreach_norm, 2),
     _reduction("powsum", torch._foreach_powsum, 3),
     _reduction("max", torch._foreach_max),
@@ -149,6 +156,5 @@ RECORDS = [
         lambda rng: [_unscaling(rng)],
         _unscaling,
         lambda: [Invalid(Call([np.ones(3)], np.ones(2), np.ones(1)), ValueError, "found_inf has")],
-        brief=True,
     ),
 ]

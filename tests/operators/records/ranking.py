@@ -33,7 +33,7 @@ def _order(x, axis=-1, descending=False):
 
 
 def _samples(rng):
-    return [Call(_tied(rng, (9, 67), "float32"), 1), Call(_tied(rng, (9, 67), "int8"), 0, True)]
+    return [Call(_tied(rng, (9, 67), "float32"), 1), Call(_tied(rng, (300, 3), "float16"), 0, True)]
 
 
 def _draw(rng, whole=True):

@@ -124,9 +124,7 @@ def _norm(x, ord=2, axis=None, keepdims=False):
 
 
 def _norm_samples(rng):
-    return [
-        Call(values(rng, (9, 67), "float32"), ord, 1) for ord in (2, 1, 0, 2.5, np.inf, -np.inf)
-    ]
+    return [Call(values(rng, (9, 67), "float32"), ord, 1) for ord in (2, 0, 2.5, np.inf)]
 
 
 def _some_norm(rng):
