@@ -1,6 +1,7 @@
 """Streams, memory, caches and errors."""
 
 import gc
+import importlib
 import sys
 import threading
 
@@ -36,12 +37,16 @@ def test_results_keep_the_layout_of_the_input(torch_gpu):
     assert found.stride() == x.stride() and (found == 0.5).all()
 
 
-def test_gradients_are_explicit(torch_gpu):
-    x = torch_gpu.upload(X).requires_grad_()
-    with pytest.raises(TypeError, match="recorded for autograd"):
-        kernels.axpy(3.0, x, x)
-    with torch_gpu.torch.no_grad():
-        assert (opsmith.grad(kernels.axpy, "x")(3.0, x, x, cotangent=x) == 3 * x).all()
+def test_autograd_and_graphs(torch_gpu):
+    torch, x, y = torch_gpu.torch, torch_gpu.upload(X).requires_grad_(), torch_gpu.upload(X)
+    pytorch = importlib.import_module("opsmith.integrations.pytorch")
+    operator, arguments = pytorch.as_operator(kernels.axpy, 3.0, x, y)
+    for result in (kernels.axpy(3.0, x, y), operator(*arguments)[0]):
+        torch.testing.assert_close(result, 4 * y)
+        torch.testing.assert_close(torch.autograd.grad(result, x, y), (3 * y,))
+    assert not torch_gpu.bindings or torch_gpu.bindings.count("cuLaunchKernel") == 4
+    with pytest.raises(TypeError, match="only on the CPU"):
+        kernels.axpy.interpret(3.0, x, y)
 
 
 def test_a_graph_captures_nothing_that_involves_the_host(monkeypatch):

@@ -25,6 +25,22 @@ _MAX_PLANS = 1024
 _plans: dict[tuple[Any, ...], Plan] = {}
 
 
+class Arrays:
+    """How a step makes tensors and runs its kernel. As it stands, they are NumPy's."""
+
+    def call(self, kernel: Kernel, arguments: tuple[Any, ...], interpreted: bool) -> Any:
+        return (kernel._interpreted if interpreted else kernel._run)(arguments)
+
+    def cast(self, value: Any, dtype: np.dtype[Any], *, copy: bool) -> Any:
+        return (np.array if copy else np.asarray)(value, dtype)
+
+    def zeros(self, shape: Sequence[int], dtype: np.dtype[Any]) -> Any:
+        return np.zeros(shape, dtype)
+
+
+_NUMPY = Arrays()
+
+
 class Step(Protocol):
     """A plan, or its pullback."""
 
@@ -40,8 +56,8 @@ class Step(Protocol):
 
     def shapes(self, leaves: Sequence[Any]) -> list[Shape]: ...
 
-    def run(self, leaves: Sequence[Any]) -> list[np.ndarray[Any, Any]]:
-        """The tensors among the leaves are NumPy's here."""
+    def run(self, leaves: Sequence[Any], arrays: Arrays) -> list[Any]:
+        """The tensors among the leaves are of the kind that `arrays` makes."""
 
     def pullback(self, wanted: tuple[bool, ...], given: tuple[bool, ...]) -> Step:
         """From the leaves and some outputs' cotangents to some leaves' gradients."""
@@ -105,7 +121,8 @@ class _StandIns(Adapter):
     def _view(self, name: str, value: Any) -> np.ndarray[Any, Any]:
         if not (framework := framework_of(value.__class__)):
             return super()._view(name, value)
-        require_host(name, framework.device(value))
+        if not (framework.traces_gpus and framework.on_gpu(value)):
+            require_host(name, framework.device(value))
         return framework.stand_in(name, value)
 
 
@@ -119,7 +136,7 @@ class Plan:
                 "framework's own way to differentiate the kernel"
             )
         self.kernel, self.arguments, self.name = kernel, arguments, kernel.function.__name__
-        self._run = kernel._interpreted if interpreted else kernel._run
+        self._interpreted = interpreted
         self._samples, self.is_tensor = samples, [type(x) is np.ndarray for x in samples]
         self._calls: list[tuple[Outline, list[int]]] = []
         self.dtypes: list[np.dtype[Any]] = []
@@ -168,15 +185,15 @@ class Plan:
         typed = [x if type(sample) is np.ndarray else type(sample)(x) for x, sample in pairs]
         return tuple(filled(self.arguments, typed))
 
-    def run(self, leaves: Sequence[Any]) -> list[np.ndarray[Any, Any]]:
+    def run(self, leaves: Sequence[Any], arrays: Arrays) -> list[Any]:
         leaves = list(leaves)
         for n in self.written:
-            leaves[n] = leaves[n].astype(leaves[n].dtype.type)
-        result = self._run(self.bound(leaves))
+            leaves[n] = arrays.cast(leaves[n], self._samples[n].dtype.newbyteorder("="), copy=True)
+        result = arrays.call(self.kernel, self.bound(leaves), self._interpreted)
         pairs = zip(flat(self.result), flat(result), strict=True)
         made = {place.n: value for place, value in pairs if isinstance(place, New)}
         outputs = [
-            (np.array if borrowed else np.asarray)(made[n], self.dtypes[n])
+            arrays.cast(made[n], self.dtypes[n], copy=borrowed)
             for n, borrowed in enumerate(self._borrowed)
         ]
         return outputs + [leaves[n] for n in self.written]
@@ -217,7 +234,7 @@ class Plan:
 def on_views(step: Step, leaves: Sequence[Any]) -> list[np.ndarray[Any, Any]]:
     """Run a step on leaves that have memory, whichever frameworks they belong to."""
     pairs = ((framework_of(leaf.__class__), leaf) for leaf in leaves)
-    return step.run([each.view(step.name, leaf) if each else leaf for each, leaf in pairs])
+    return step.run([each.view(step.name, leaf) if each else leaf for each, leaf in pairs], _NUMPY)
 
 
 def backward(

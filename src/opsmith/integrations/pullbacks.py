@@ -10,7 +10,7 @@ import numpy as np
 
 from opsmith import gradients
 from opsmith.integrations.outlines import New
-from opsmith.integrations.plans import Leaf, Plan, flat, leaves_in
+from opsmith.integrations.plans import Arrays, Leaf, Plan, flat, leaves_in
 from opsmith.integrations.shapes import Shape
 from opsmith.language.errors import KernelError
 from opsmith.runtime.fingerprint import digest
@@ -52,7 +52,7 @@ class Pullback:
     def shapes(self, leaves: Sequence[Any]) -> list[Shape]:
         return [tuple(leaves[n].shape) for n in self._wanted]
 
-    def run(self, leaves: Sequence[Any]) -> list[np.ndarray[Any, Any]]:
+    def run(self, leaves: Sequence[Any], arrays: Arrays) -> list[Any]:
         plan = self._plan
         arguments = plan.bound(leaves[: len(plan.is_tensor)])
         cotangents = [None if n is None else leaves[n] for n in self._cotangents]
@@ -60,9 +60,9 @@ class Pullback:
         by_leaf = dict(_paired(plan.arguments, found))
         outputs, taken = [], set(map(id, leaves))
         for n, dtype in zip(self._wanted, self.dtypes, strict=True):
-            gradient = by_leaf[n] if n in by_leaf else np.zeros(leaves[n].shape, dtype)
+            gradient = by_leaf[n] if n in by_leaf else arrays.zeros(leaves[n].shape, dtype)
             # A backward kernel may return what it was given, or one tensor twice.
-            outputs.append((np.array if id(gradient) in taken else np.asarray)(gradient, dtype))
+            outputs.append(arrays.cast(gradient, dtype, copy=id(gradient) in taken))
             taken.add(id(gradient))
         return outputs
 

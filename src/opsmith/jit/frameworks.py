@@ -42,6 +42,9 @@ class Call(NamedTuple):
 class Framework:
     """As it stands, this serves any DLPack producer."""
 
+    traces_gpus = False
+    """Whether the calls that it intercepts may be on CUDA tensors."""
+
     def device(self, tensor: Any) -> str:
         number = int(tensor.__dlpack_device__()[0])
         return _DEVICES.get(number, f"DLPack's device type {number}")
@@ -82,8 +85,7 @@ def require_host(name: str, device: str) -> None:
     """Every tensor that is not NumPy's passes here on its way to the CPU's code."""
     if device != "cpu":
         raise TypeError(
-            f"{name} is on {device}, but this call can run only on the CPU: move it there first. "
-            "On CUDA tensors, kernels are not interpreted, tuned, traced or recorded for autograd"
+            f"{name} is on {device}, but this call can run only on the CPU: move it there first"
         )
 
 

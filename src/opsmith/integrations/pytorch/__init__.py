@@ -20,6 +20,8 @@ _SYMBOLS: dict[type, type] = {torch.SymInt: int, torch.SymFloat: float, torch.Sy
 
 
 class _PyTorch(Framework):
+    traces_gpus = True
+
     def device(self, tensor: Any) -> str:
         return "cpu" if tensor.is_cpu or tensor.is_meta else str(tensor.device)
 

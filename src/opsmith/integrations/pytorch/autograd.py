@@ -9,7 +9,7 @@ import torch
 from torch.autograd import forward_ad
 
 from opsmith.integrations.plans import Step, backward
-from opsmith.integrations.pytorch import operator, tensors
+from opsmith.integrations.pytorch import operator, steps, tensors
 
 
 def apply(step: Step, leaves: Sequence[Any]) -> Sequence[torch.Tensor]:
@@ -19,7 +19,7 @@ def apply(step: Step, leaves: Sequence[Any]) -> Sequence[torch.Tensor]:
     elif tensors.is_traced(leaves):
         return operator.apply(step, leaves)
     elif not torch.is_grad_enabled() and forward_ad._current_level < 0:
-        return tensors.run(step, leaves)
+        return steps.run(step, leaves)
     outputs: Sequence[torch.Tensor] = function.apply(step, *leaves)
     return outputs
 
@@ -34,7 +34,7 @@ class _Recorded(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, step: Step, *leaves: Any) -> Any:
         _save(ctx, step, leaves)
-        return tuple(tensors.run(step, leaves))
+        return tuple(steps.run(step, leaves))
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Any) -> Any:
@@ -52,7 +52,7 @@ class _Transformed(_Recorded):
 
     @staticmethod
     def forward(step: Step, *leaves: Any) -> Any:  # type: ignore[override]
-        return tuple((operator.apply if tensors.is_traced(leaves) else tensors.run)(step, leaves))
+        return tuple((operator.apply if tensors.is_traced(leaves) else steps.run)(step, leaves))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:

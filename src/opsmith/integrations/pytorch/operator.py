@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from opsmith.integrations.plans import Step, backward
-from opsmith.integrations.pytorch import tensors
+from opsmith.integrations.pytorch import steps
 from opsmith.jit.frameworks import framework_of
 
 # A graph names its steps, and may be run at any later time.
@@ -62,7 +62,7 @@ def _resolved(name: str, given: Sequence[Any], numbers: Sequence[Any]) -> tuple[
 
 
 def _run(name: str, given: list[torch.Tensor], numbers: list[Any]) -> list[torch.Tensor]:
-    return tensors.run(*_resolved(name, given, numbers), contiguous=True)
+    return steps.run(*_resolved(name, given, numbers), contiguous=True)
 
 
 def _infer(name: str, given: list[torch.Tensor], numbers: list[Any]) -> list[torch.Tensor]:
@@ -92,5 +92,6 @@ def _backward(ctx: Any, cotangents: list[Any]) -> tuple[Any, ...]:
 
 
 _library.impl("call", _run, "CPU")
+_library.impl("call", _run, "CUDA")
 torch.library.register_fake(OPERATOR, _infer, lib=_library)
 torch.library.register_autograd(OPERATOR, _backward, setup_context=_save, lib=_library)

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch.autograd import forward_ad
 
-from opsmith.integrations.plans import Step, on_views
 from opsmith.ir.dtypes import DType
 from opsmith.runtime.foreign import Library, unreadable
 
@@ -70,10 +69,3 @@ def view(name: str, tensor: torch.Tensor) -> np.ndarray[Any, Any]:
     if tensor._is_zerotensor():
         return np.broadcast_to(np.zeros((), dtype), tensor.shape)
     raise ValueError(f"{name} has no memory that a kernel could read")
-
-
-def run(step: Step, leaves: Sequence[Any], *, contiguous: bool = False) -> list[torch.Tensor]:
-    arrays = on_views(step, leaves)
-    if contiguous:
-        arrays = [np.asarray(array, order="C") for array in arrays]
-    return [LIBRARY.wrap(array) for array in arrays]
