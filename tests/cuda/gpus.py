@@ -2,7 +2,6 @@
 
 import ctypes
 import importlib
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -107,8 +106,7 @@ class EmulatedTorch(Torch):
         disguise = {"is_cuda": True, "is_cpu": False, "get_device": lambda _: 0}
         for name, value in (disguise | {"data_ptr": _device_address}).items():
             patch.setattr(torch.Tensor, name, value)
-        stream = SimpleNamespace(cuda_stream=self.STREAM)
-        patch.setattr(torch.cuda, "current_stream", lambda device: stream)
+        patch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda _: self.STREAM, raising=False)
 
 
 def _device_address(tensor):

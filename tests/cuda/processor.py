@@ -13,7 +13,7 @@ from opsmith.backends.llvm.builder import Module
 from opsmith.backends.llvm.records import WORD, Field, Record
 from opsmith.backends.llvm.target import host
 from opsmith.backends.llvm.values import intrinsic, select, trailing_zeros
-from opsmith.ir.dtypes import I64
+from opsmith.ir.dtypes import I64, U8
 from opsmith.ir.gpu import BLOCK, WARP
 
 FRAME_BYTES = 1 << 16
@@ -80,6 +80,7 @@ class State(Record):
 def library():
     module = Module(host())
     module.storage("state", State.size)
+    module.storage("incoming", 16)  # What a store is about to write.
     module.storage("frames", BLOCK * FRAME_BYTES)
     for function, parameters in [(reach, 4), (wait, 5), (received, 1), (launch, 5)]:
         with module.function(function.__name__, [I64] * parameters, I64) as b:
@@ -122,7 +123,10 @@ def reach(b, state, number, address, size, access):
     with b.when(access != Access.ATOMIC), b.range(offset, offset + size) as byte:
         stamps, is_load = region.stamps + byte * 2 * WORD, access == Access.LOAD
         stored, loaded = b.load(stamps), b.load(stamps, WORD)
-        state.require(is_ordered(stored) & (is_load | is_ordered(loaded)), Fault.DATA_RACE)
+        # Several threads may set a flag to one value.
+        old, new = b.load(region.data, byte, U8), b.load(b.symbol("incoming"), byte - offset, U8)
+        is_safe = is_ordered(stored) | (~is_load & (old == new))
+        state.require(is_safe & (is_load | is_ordered(loaded)), Fault.DATA_RACE)
         is_set = (region.is_shared == 0) | ~is_load | (stored >> _THREAD_BITS >= start)
         state.require(is_set, Fault.UNSET_SHARED_MEMORY)
         # Another thread's load is the one to remember, until a barrier has ordered it.

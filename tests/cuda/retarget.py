@@ -13,6 +13,7 @@ from opsmith.backends.llvm.builder import Module
 from opsmith.backends.llvm.target import host
 
 _SUPPORT = """
+@incoming = external global [16 x i8]
 declare ptr @reach(i64, ptr, i64, i64)
 declare void @wait(i64, i64, i64, i64, i64)
 declare i32 @received(i64)
@@ -47,7 +48,7 @@ def load(source, allocate_shared):
     source = re.sub(r" addrspace\([13]\)|declare .*llvm\.nvvm.*|target triple.*", "", source)
     module = Module(host())
     module.raw = f'target triple = "{host().triple}"\n{source}{_SUPPORT}'
-    imports = {name: library()[name] for name in ("reach", "wait", "received")}
+    imports = {name: library()[name] for name in ("reach", "wait", "received", "incoming")}
     return machine.Library(machine.object_code(module), ["resume", *counts], imports), counts
 
 
@@ -81,11 +82,12 @@ def _line(line, site):
         lanes, element = _TYPE.search(before or after).groups()
         size = int(lanes or 1) * int({"float": 32, "double": 64}.get(element) or element[1:]) // 8
         access = Access[kind.split()[0].removesuffix("rmw").upper()]
-        checking = f"call ptr @reach(i64 %thread, ptr {pointer}, i64 {size}, i64 {access.value})"
+        operands = f"i64 %thread, ptr {pointer}, i64 {size}, i64 {access.value}"
+        checking = f"%at.{site} = call ptr @reach({operands})"
+        if access is Access.STORE:
+            checking = f"store {before}ptr @incoming, align 1\n{checking}"
         after = re.sub(r"align \d+", "align 1", after)
-        return (
-            f"%at.{site} = {checking}\n{line[: match.start()]}{kind} {before}ptr %at.{site},{after}"
-        )
+        return f"{checking}\n{line[: match.start()]}{kind} {before}ptr %at.{site},{after}"
     if not (match := _INTRINSIC.match(line)):
         return line
     result, name, arguments = match[1], match[2], match[3].split(", ")

@@ -61,6 +61,7 @@ def test_invalid_calls_change_nothing(emulated, name):
         tensors = [x for x in leaves([args, values]) if hasattr(x, "memory")]
         before = [x.array.tobytes() for x in tensors]
         for run in (operator, operator.rehearse):
-            with pytest.raises(error, match=message):
+            # What is no tensor at all is also not on the GPU.
+            with pytest.raises(error, match=f"{message}|is on cpu"):
                 run(*args, **dict(zip(call.kwargs, values, strict=True)))
         assert [x.array.tobytes() for x in tensors] == before, call

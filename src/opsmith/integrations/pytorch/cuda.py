@@ -19,7 +19,7 @@ class _Tensors(DeviceLibrary):
         return int(tensor.get_device())
 
     def stream(self, device: int) -> int:
-        return int(torch.cuda.current_stream(device).cuda_stream)
+        return int(torch._C._cuda_getCurrentRawStream(device))  # Which makes no `Stream` object.
 
     def describe(self, name: str, tensor: Any, stream: int) -> DeviceTensor:
         tensors.element_type(name, tensor)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 from array import array
 from collections.abc import Callable, Sequence
@@ -14,8 +13,9 @@ from opsmith.jit.arguments import leaves
 from opsmith.jit.gpu.arguments import DeviceAdapter
 from opsmith.jit.gpu.variants import Variants
 from opsmith.jit.kernel import Kernel
+from opsmith.jit.lists import ListKernel
 from opsmith.runtime.cuda import driver
-from opsmith.runtime.cuda.session import Ready, Rehearsal, Session, Stream
+from opsmith.runtime.cuda.session import Rehearsal, Session, Stream
 from opsmith.runtime.cuda.tensors import DeviceLibrary
 
 if TYPE_CHECKING:
@@ -48,9 +48,18 @@ class GpuCall:
                     stream.device.wait(stream.handle)
 
     def rehearse(self) -> None:
-        for arguments in self.kernel._calls(self.arguments):
-            with contextlib.suppress(Ready):
-                self.made(self.kernel, arguments, Rehearsal)
+        for position, arguments in enumerate(self.kernel._calls(self.arguments)):
+            self.item(position, arguments, Rehearsal)
+
+    def item(self, position: int, arguments: tuple[Any, ...], kind: Callable[..., S]) -> S:
+        """One of the kernel's calls, whose errors say which if there may be several."""
+        try:
+            return self.made(self.kernel, arguments, kind)
+        except Exception:
+            if not isinstance(self.kernel, ListKernel):
+                raise
+            with self.kernel._naming(self.arguments, position):
+                raise
 
     def schedule(self) -> Scheduled:
         from opsmith.jit.gpu.compiler import schedule

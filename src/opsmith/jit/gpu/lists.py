@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.jit.gpu.calls import GpuCall
-from opsmith.jit.kernel import Kernel
+from opsmith.jit.kernel import Kernel, lock
 from opsmith.language import grid
 from opsmith.runtime.cuda.batches import CannotWait, Deferring, launch_together
 from opsmith.runtime.cuda.session import Session
@@ -23,9 +23,10 @@ def run_lists(call: GpuCall) -> list[Any]:
     calls = call.kernel._calls(call.arguments)
     if not _are_entangled(call, calls):
         with contextlib.suppress(CannotWait):
-            sessions = [call.made(call.kernel, arguments, Deferring) for arguments in calls]
+            sessions = [call.item(*pair, Deferring) for pair in enumerate(calls)]
             for jobs in itertools.zip_longest(*(session.jobs for session in sessions)):
-                launch_together(call.stream, [job for job in jobs if job])
+                with lock:  # It may compile.
+                    launch_together(call.stream, [job for job in jobs if job])
             return [session.result for session in sessions]
     return _on_copies(call, calls)
 
@@ -61,12 +62,12 @@ def _are_entangled(call: GpuCall, calls: Calls) -> bool:
 def _on_copies(call: GpuCall, calls: Calls) -> list[Any]:
     """Make the calls one by one, each writing copies that go back only when all are done."""
     results, pairs = [], []
-    for arguments in map(list, calls):
+    for position, arguments in enumerate(map(list, calls)):
         for n, array, written in _arrays(call, arguments):
             if written:
                 arguments[n] = _copied(call, array)
                 pairs.append((array, arguments[n]))
-        results.append(call.made(call.kernel, tuple(arguments), Session).result)
+        results.append(call.item(position, tuple(arguments), Session).result)
     for pair in pairs:
         call.made(_COPY, pair, Session)
     return results

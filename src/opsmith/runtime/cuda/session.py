@@ -17,6 +17,7 @@ from opsmith.runtime.cuda.driver import CudaError, Device
 from opsmith.runtime.cuda.tensors import DeviceLibrary
 
 Entry = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+_Reply = ctypes.c_int64 * 2
 _ABSURD_BYTES = 1 << 56
 
 
@@ -84,7 +85,7 @@ class Session:
         return status != Status.DECLINED
 
     def answer(self, number: int, record: int) -> None:
-        reply = (ctypes.c_int64 * 2).from_address(record)
+        reply = _Reply.from_address(record)
         match request := self._program.requests[number]:
             case p.Launching(name, parameters, report_words):
                 if reply[1]:
@@ -155,14 +156,22 @@ class Session:
         return None
 
 
-class Ready(Exception):
-    """A rehearsal has passed the checks that need no device."""
+class _Ready(Exception):
+    pass
 
 
 class Rehearsal(Session):
+    """Makes the checks that come before the first use of the device."""
+
+    def run(self, entry: Callable[..., int], words: array[int]) -> bool:
+        try:
+            return super().run(entry, words)
+        except _Ready:
+            return True
+
     def answer(self, number: int, record: int) -> None:
         if not isinstance(self._program.requests[number], p.Failing):
-            raise Ready
+            raise _Ready
         super().answer(number, record)
 
 
