@@ -10,7 +10,18 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from opsmith.language import Constant, Output, allocate, exp, float32, grid, log, maximum, rsqrt
+from opsmith.language import (
+    Constant,
+    Output,
+    allocate,
+    exp,
+    float32,
+    grid,
+    log,
+    maximum,
+    rsqrt,
+    where,
+)
 from opsmith.operators.aclnn import DOUBLE, INT64, INT_ARRAY, aclnn, optional, output, tensor
 from opsmith.operators.declaration import FLOATS, operator
 from opsmith.operators.rules import axis_last, broadcasts, destination, integers, stretched
@@ -65,7 +76,7 @@ def log_softmax(x: Any, axis: Constant = -1, out: Output = None) -> Any:
 def softmax_cross_entropy(
     x: Any, labels: Any, out: Output = None, *, gradient: Output = None
 ) -> Any:
-    """`-sum(labels * log_softmax(x))` along the last axis.
+    """`-sum(labels * log_softmax(x))` along the last axis, where a label of 0 adds nothing.
 
     `gradient` is an optional tensor that receives `softmax(x) - labels`.
     """
@@ -78,7 +89,7 @@ def softmax_cross_entropy(
         total = _total(x[i], lambda value: exp(value - peak))  # noqa: B023
         level = log(total)
         for j in range(x.shape[-1]):
-            loss += labels[i, j] * (level - (x[i, j] - peak))
+            loss += where(labels[i, j] == 0, 0, labels[i, j] * (level - (x[i, j] - peak)))
             if gradient is not None:
                 gradient[i, j] = exp(x[i, j] - peak) / total - labels[i, j]
         result[i] = loss

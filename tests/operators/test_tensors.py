@@ -1,0 +1,63 @@
+"""What the records of the norms, the copies and indexing leave out."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from operators.inputs import values
+from operators.record import Call
+from operators.records import RECORDS
+
+import opsmith
+
+
+@pytest.fixture
+def x():
+    return values(np.random.default_rng(0), (5, 19), "float32", -4, 4)
+
+
+@pytest.mark.parametrize("wrong", [5, -6, 1 << 62])
+def test_a_bad_index_leaves_out_alone(x, wrong):
+    at, out = np.array([0, 1, 2, 3, wrong]), np.zeros_like(x)
+    with pytest.raises(IndexError, match=f"indices has {wrong}"):
+        opsmith.take(x, at, 0, out)
+    with pytest.raises(IndexError, match=f"indices has {wrong}"):
+        opsmith.index_copy(None, at, x, 0, out)
+    assert not out.any()
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"), [("softmax", ()), ("roll", (3, 1)), ("take", (np.arange(5) - 1, 0))]
+)
+def test_in_place(x, name, arguments):
+    before = Call(x.copy(), *arguments)
+    RECORDS[name].check(before, RECORDS[name].operator(x, *arguments, out=x))
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect"])
+def test_borders_from_lists(x, mode):
+    widths = [[4, 0], [3, 18]]
+    assert_array_equal(opsmith.pad(x, widths, mode), np.pad(x, widths, mode))
+
+
+def test_every_count_of_repeats(x):
+    for count in (0, 1, 2, 3, 4, 5, 37):
+        assert_array_equal(opsmith.repeat(x, count, -1), x.repeat(count, -1))
+
+
+def test_a_large_mean_does_not_swamp_the_variance():
+    found = opsmith.layer_norm(np.tile(np.float32([9999, 10001]), (2, 512)), 1024, eps=0.0)
+    assert_allclose(abs(found), 1, rtol=1e-6)
+
+
+def test_masked_logits(x):
+    x[0, 1:], x[1] = -np.inf, -np.inf
+    found = opsmith.softmax(x)
+    assert found[0].tolist() == [1] + [0] * 18
+    assert np.isnan(found[1]).all()
+    assert np.isfinite(found[2:]).all()
+
+
+def test_a_masked_class_costs_nothing(x):
+    x[:, 1:], labels = -np.inf, np.zeros_like(x)
+    labels[:, 0] = 1
+    assert opsmith.softmax_cross_entropy(x, labels).tolist() == [0] * 5
