@@ -62,10 +62,12 @@ def test_a_block_is_reused_for_a_similar_size(size, reused):
     free(second)
 
 
-def test_small_blocks_and_null_are_not_kept():
-    free(allocate(LARGE - 1))
-    free(0)
+def test_small_blocks_are_reused_by_size_and_stay_off_the_shelf():
+    blocks = [allocate(size) for size in (0, 1000, 5000, LARGE - 300)]
+    for block in [*blocks, 0]:
+        free(block)
     assert (count.value, retained.value) == (0, 0)
+    assert [allocate(size) for size in (1, 1001, 4999, LARGE - 301)] == blocks
 
 
 def test_the_newest_blocks_that_fit_the_limit_are_kept():

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from opsmith.backends.cpu.frame import Frame, Item
 from opsmith.backends.llvm.builder import Builder, Module
 from opsmith.backends.llvm.records import WORD
@@ -43,6 +46,19 @@ def result(frame: Frame, arrays: Value) -> Value:
     return b.call("frames.result", frame.address, arrays, cursor)
 
 
+@contextmanager
+def pooling(wanted: Value) -> Iterator[None]:
+    """Have NumPy allocate from the pool meanwhile, which costs too much for one small array."""
+    b, known = wanted.b, numpy(wanted.b)
+    handler = b.variable(0)
+    with b.when(wanted):
+        handler.set(known.call("PyDataMem_SetHandler", b.load(b.symbol("opsmith_memory_handler"))))
+    yield
+    with b.when(handler.get() != 0):
+        release(known.call("PyDataMem_SetHandler", handler.get()))
+        release(handler.get())
+
+
 def end(frame: Frame) -> None:
     b = frame.address.b
     with b.range(0, frame.output_count) as slot:
@@ -78,16 +94,11 @@ def _new_output(b: Builder, frame: Frame, slot: Value, dtype: Value, *descriptio
     rank, shape, strides, size = description
     relock(frame)
     known, outputs = numpy(b), frame.address_of("outputs")
-    handler = b.variable(0)
-    with b.when(size >= LARGE):
-        handler.set(known.call("PyDataMem_SetHandler", b.load(b.symbol("opsmith_memory_handler"))))
     layout = retained(known.descriptor(dtype)), rank.to(I32), shape, strides, 0, b.value(0, I32), 0
-    array = known.call("PyArray_NewFromDescr", known.array_type, *layout)
-    with b.when(array == 0, likely=False):
-        b.run("PyErr_Clear")  # The kernel reports this itself, with its line.
-    with b.when(handler.get() != 0):
-        release(known.call("PyDataMem_SetHandler", handler.get()))
-        release(handler.get())
+    with pooling(size >= LARGE):
+        array = known.call("PyArray_NewFromDescr", known.array_type, *layout)
+        with b.when(array == 0, likely=False):
+            b.run("PyErr_Clear")  # The kernel reports this itself, with its line.
     with b.when(slot < frame.output_count, likely=False):
         release(b.load(outputs, slot * WORD))
     with b.range(frame.output_count, slot + 1) as skipped:

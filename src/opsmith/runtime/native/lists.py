@@ -14,8 +14,11 @@ from opsmith.ir.dtypes import BOOL, I32, I64
 from opsmith.runtime.dispatch import MAX_PARAMETERS, Outcome
 from opsmith.runtime.native import objects
 from opsmith.runtime.native.arguments import Parameters
+from opsmith.runtime.native.frames import pooling
 from opsmith.runtime.native.objects import Array, Object, is_a, numpy, release, tuple_item
 from opsmith.runtime.native.queue import Buffer, Queue, launch
+
+_MANY = 8
 
 
 class Stretch(Record):
@@ -58,15 +61,19 @@ class _Calls:
             outcome.set(0)
             results.set(b.call("PyList_New", self._count.get()))
             end.leave_if(results.get() == 0)
-            with b.range(0, self._count.get()) as position:
+            with (
+                pooling(self._count.get() >= _MANY),
+                b.block() as calls,
+                b.range(0, self._count.get()) as position,
+            ):
                 result = self._call(position)
                 with b.when(result == 0, likely=False):
                     b.run("PyErr_Clear")
-                    outcome.set(Outcome.READY)
-                    end.leave()
-                outcome.set(select(result == Outcome.MISSED, ~position, result))
-                end.leave_if(result <= max(Outcome))
+                with b.when(result <= max(Outcome), likely=False):
+                    outcome.set(select(result == Outcome.MISSED, ~position, Outcome.READY))
+                    calls.leave()
                 b.store(Object(results.get()).items, position * WORD, result)
+            end.leave_if(outcome.get() != 0)
             with b.when((queue.jobs.capacity < 0) | (stretches.capacity < 0), likely=False):
                 outcome.set(b.call("PyErr_NoMemory"))
                 end.leave()

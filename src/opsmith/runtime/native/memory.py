@@ -1,4 +1,4 @@
-"""An allocator that keeps large freed blocks, because faulting in fresh pages is slow.
+"""An allocator that keeps freed blocks, because faulting in fresh pages is slow.
 
 `opsmith_allocate(bytes)` returns uninitialised memory aligned to a cache line, or 0, and
 `opsmith_free(address)` takes it back. Neither needs the GIL. At most `opsmith_memory_limit` bytes
@@ -18,8 +18,12 @@ from opsmith.runtime.native import system
 from opsmith.runtime.native.system import status
 
 LARGE = 32 << 10
-MAX_BLOCKS = 256
+MAX_BLOCKS = 1024
 
+# malloc gives the top of its heap back to the system, so the many results of a call on lists would
+# be faulted in each time. Blocks below LARGE are kept too, by their number of units.
+_UNIT = 256
+_MAX_BINNED = 64 << 20
 _ABSURD = 1 << 56
 _SMALL_ALIGNMENT = 64
 # malloc puts big inputs just past the start of a page. An output slightly further into its page
@@ -41,6 +45,8 @@ class Shelf(Record):
     count = Field()
     mutex = Field(8)
     blocks = Field(MAX_BLOCKS)  # The oldest first.
+    binned = Field()
+    bins = Field(LARGE // _UNIT)  # Each block in a bin begins with the address of the next.
 
 
 class Handler(Record):
@@ -66,6 +72,8 @@ def define(module: Module) -> None:
         _take(b, *b.args)
     with module.function("memory.trim", [I64, I64], exported=False, inline=False) as b:
         _trim(b, *b.args)
+    with module.function("memory.empty_bins", [], exported=False, inline=False) as b:
+        _empty_bins(b)
     with module.function("opsmith_allocate", [I64], I64, inline=False) as b:
         _allocate(b, *b.args)
     with module.function("opsmith_free", [I64], inline=False) as b:
@@ -86,19 +94,27 @@ def define(module: Module) -> None:
 def _allocate(b: Builder, size: Value) -> None:
     with b.when(size.view(U64) > _ABSURD, likely=False):
         b.ret(0)
-    large = size >= LARGE
+    rounded = maximum(size + _UNIT - 1, _UNIT) & -_UNIT
+    large = rounded >= LARGE
+    with b.when(~large):
+        with _locked(b) as shelf, b.when((kept := b.load(_bin(shelf, rounded))) != 0):
+            b.store(_bin(shelf, rounded), 0, b.load(kept))
+            shelf.binned -= rounded
+        with b.when(kept != 0):
+            b.ret(kept)
     with b.when(large):
         kept = _reuse(b, size)
         with b.when(kept != 0):
             b.ret(kept)
     # The spare capacity lets a large block serve a slightly larger request later.
-    capacity = select(large, size + (size >> 5), size)
+    capacity = select(large, size + (size >> 5), rounded)
     alignment = select(large, _LARGE_ALIGNMENT, _SMALL_ALIGNMENT)
     padding = Header.size + alignment - 1
     allocation = b.variable(b.call("malloc", capacity + padding))
     with b.when(allocation.get() == 0, likely=False):
         with _locked(b):
             b.run("memory.trim", 0, 0)
+            b.run("memory.empty_bins")
         allocation.set(b.call("malloc", capacity + padding))
         with b.when(allocation.get() == 0):
             b.ret(0)
@@ -125,8 +141,16 @@ def _free(b: Builder, block: Value) -> None:
         b.ret()
     capacity = _header(block).capacity
     room = b.load(b.symbol("opsmith_memory_limit")) - capacity
-    with b.when((capacity < LARGE) | (room < 0)):
+    with b.when(room < 0):
         _discard(b, block)
+        b.ret()
+    with b.when(capacity < LARGE):
+        with _locked(b) as shelf:
+            with b.when(shelf.binned > minimum(room - shelf.retained, _MAX_BINNED), likely=False):
+                b.run("memory.empty_bins")
+            b.store(block, 0, b.load(_bin(shelf, capacity)))
+            b.store(_bin(shelf, capacity), 0, block)
+            shelf.binned += capacity
         b.ret()
     with _locked(b) as shelf:
         b.run("memory.trim", MAX_BLOCKS - 1, room)
@@ -152,6 +176,16 @@ def _trim(b: Builder, count: Value, retained: Value) -> None:
     with b.loop() as trimming:
         trimming.leave_if((shelf.count <= count) & (shelf.retained <= retained))
         _discard(b, b.call("memory.take", 0))
+
+
+def _empty_bins(b: Builder) -> None:
+    shelf = _shelf(b)
+    with b.range(0, LARGE, _UNIT) as capacity, b.loop() as emptying:
+        block = b.load(_bin(shelf, capacity))
+        emptying.leave_if(block == 0)
+        b.store(_bin(shelf, capacity), 0, b.load(block))
+        _discard(b, block)
+    shelf.binned = 0
 
 
 def _allocate_zeros(b: Builder, count: Value, itemsize: Value) -> None:
@@ -211,6 +245,10 @@ def _header(block: Value) -> Header:
 
 def _shelf(b: Builder) -> Shelf:
     return Shelf(b.symbol("opsmith_shelf"))
+
+
+def _bin(shelf: Shelf, capacity: Value) -> Value:
+    return shelf.address_of("bins") + capacity / _UNIT * WORD
 
 
 def _slot(shelf: Shelf, index: Operand) -> Value:
