@@ -31,18 +31,18 @@ class Layouts:
         self.shapes[tensor], self.orders[tensor] = stmt.shape, order
         self.strides[tensor] = tuple(dense[order.index(axis)] for axis in axes)
 
+    def with_scratch(self, *allocations: Allocate) -> Layouts:
+        other = copy.copy(self)
+        other.shapes, other.strides = {**self.shapes}, {**self.strides}
+        other.orders = {**self.orders}
+        for stmt in allocations:
+            other._add(stmt)
+        return other
+
     def with_rows(self, body: Body) -> Layouts:
         """As they would be if what a body allocates had one more axis in front."""
-        other = copy.copy(self)
-        other.shapes, other.strides, other.orders = (
-            {**self.shapes},
-            {**self.strides},
-            {**self.orders},
-        )
-        for stmt in body:
-            if isinstance(stmt, Allocate):
-                other._add(replace(stmt, shape=(ONE, *stmt.shape), order=()))
-        return other
+        found = (stmt for stmt in body if isinstance(stmt, Allocate))
+        return self.with_scratch(*(replace(x, shape=(ONE, *x.shape), order=()) for x in found))
 
     def offset(self, cell: Load) -> Expr:
         """In bytes."""

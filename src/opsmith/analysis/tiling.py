@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence, Set
+from dataclasses import replace
 from typing import NamedTuple
 
 from opsmith.analysis.layouts import MAX_INTERLEAVE, Layouts
 from opsmith.analysis.linear import is_invariant, slope
 from opsmith.analysis.nests import nest_from, perfected
+from opsmith.analysis.operands import Movers, reduces_always, spelled_out
 from opsmith.ir import walk
 from opsmith.ir.expressions import Load, Var
 from opsmith.ir.statements import Allocate, Body, Check, For, Loop, Reduce, Store
@@ -46,11 +48,14 @@ def crosswise(lanes: For, inner: For, layouts: Layouts) -> list[Load]:
 
 
 class Contraction(NamedTuple):
-    """Totals for each row and column, whose terms use what they load in every row or column."""
+    """Totals for each row and column, whose terms use what they load in every row or column.
+
+    Rows may be counted by several loops, and so may columns.
+    """
 
     outer: list[For]
-    rows: For
-    columns: For
+    rows: list[For]
+    columns: list[For]
     before: Body
     summed: list[For]
     after: Body
@@ -66,7 +71,8 @@ def as_contraction(loop: For, layouts: Layouts) -> Contraction | None:
     places = [n for n, stmt in enumerate(body) if walk.contains([stmt], For, Loop)]
     if len(kept) < 2 or len(places) != 1 or not isinstance(first := body[places[0]], For):
         return None
-    summed, before = nest_from(perfected(first), independent=True), body[: places[0]]
+    before, after = body[: places[0]], body[places[0] + 1 :]
+    summed = nest_from(perfected(first), independent=True)
     term = summed[-1].body
     if not first.independent or walk.contains(body, Check, Allocate) or walk.escapes(body):
         return None
@@ -76,10 +82,13 @@ def as_contraction(loop: For, layouts: Layouts) -> Contraction | None:
         return None
     if any(cell.tensor.tangled for cell in walk.cells(body)):
         return None
-    if not (pair := _rows_and_columns(kept, summed, layouts)):
+    plain = spelled_out((*before, *term))
+    before, term = plain[: len(before)], plain[len(before) :]
+    summed[-1] = replace(summed[-1], body=term)
+    if not (sides := _rows_and_columns(kept, (*before, *term), summed, layouts)):
         return None
-    outer = [each for each in kept if all(each is not other for other in pair)]
-    return Contraction(outer, *pair, before, summed, body[places[0] + 1 :])
+    outer = [x for x in kept if all(x is not other for side in sides for other in side)]
+    return Contraction(outer, *sides, before, summed, after)
 
 
 def _is_ragged(loops: Sequence[For], local: Set[Var]) -> bool:
@@ -87,23 +96,25 @@ def _is_ragged(loops: Sequence[For], local: Set[Var]) -> bool:
 
 
 def _rows_and_columns(
-    kept: Sequence[For], summed: Sequence[For], layouts: Layouts
-) -> tuple[For, For] | None:
+    kept: Sequence[For], body: Body, summed: Sequence[For], layouts: Layouts
+) -> tuple[list[For], list[For]] | None:
     """The columns are best adjacent in the result."""
-    body = kept[-1].body
-    counters = {loop.var for loop in (*kept, *summed)}
-    uses = [walk.variables(cell) for cell in walk.cells(summed[-1].body)]
-    if any(used & (walk.defined(body) - counters) for used in uses):
-        return None
+    movers = Movers(body, {loop.var for loop in (*kept, *summed)})
+    uses = [movers.of(cell) for cell in walk.cells(summed[-1].body)]
     streams = [used for used in uses if any(loop.var in used for loop in summed)]
-    results = [walk.cell_of(stmt) for stmt in walk.statements(body) if isinstance(stmt, Store)]
+    stores = (stmt for stmt in walk.statements(kept[-1].body) if isinstance(stmt, Store))
+    results = [walk.cell_of(stmt) for stmt in stores]
+    may_join = reduces_always(body)
 
     def is_adjacent(loop: For) -> bool:
         return any(layouts.step(cell, loop.var, frozenset()) == 1 for cell in results)
 
-    def suits(*pair: For) -> bool:
-        patterns = {tuple(loop.var in used for loop in pair) for used in streams}
-        return {(True, False), (False, True)} <= patterns and (True, True) not in patterns
+    def moved(loop: For) -> set[int]:
+        return {n for n, used in enumerate(streams) if loop.var in used}
 
-    options = sorted(kept, key=is_adjacent)[::-1]
-    return next(((i, j) for j in options for i in kept[::-1] if i is not j and suits(i, j)), None)
+    def side(last: For) -> list[For]:
+        return [*(x for x in kept if may_join and x is not last and moved(x) == moved(last)), last]
+
+    pairs = ((i, j) for j in sorted(kept, key=is_adjacent)[::-1] for i in kept[::-1])
+    suiting = ((i, j) for i, j in pairs if moved(i) and moved(j) and not moved(i) & moved(j))
+    return next(((side(i), side(j)) for i, j in suiting), None)

@@ -40,11 +40,11 @@ def convolution(
     counts = window_counts(x.shape[2:], tuple(window), stride, padding, dilation)
     result = _result(x, weight, bias, (len(x), filters, *counts), out)
     for n, f, *position in grid(result.shape):
-        first = f // max(filters // groups, 1) * depth
+        first = _first_channel(x, f, filters // groups, depth)
         total = 0.0
         for c, *tap in grid(weight.shape[1:]):
             place = tapped(position, tap, stride, padding, dilation)
-            total += weight[f, c, *tap] * padded(x[n], (first + c, *place))
+            total += weight[f, c, *tap] * padded(x[n, first + c], place)
         result[n, f, *position] = total if bias is None else total + bias[f]
     return result
 
@@ -81,11 +81,11 @@ def transposed_convolution(
         firsts, periods, shifts, spacings = zip(*[_taps(*axis) for axis in each], strict=True)
         taps, cells = _every(weight, firsts, periods), _every(result, phase, stride)
         for n, f, *position in grid(cells.shape):
-            first, own = f // max(share, 1) * depth, f % max(share, 1)
+            first, own = _first_channel(x, f, share, depth), f % max(share, 1)
             total = 0.0
             for c, *tap in grid((depth, *taps.shape[2:])):
                 place = tapped(position, tap, (1,) * len(tap), shifts, spacings)
-                total += padded(taps, (first + c, own, *tap)) * padded(x[n], (first + c, *place))
+                total += taps[first + c, own, *tap] * padded(x[n, first + c], place)
             cells[n, f, *position] = total if bias is None else total + bias[f]
     return result
 
@@ -129,6 +129,11 @@ def _result(x: Any, weight: Any, bias: Any, shape: Any, out: Any) -> Any:
     if bias is not None and bias.shape != shape[1:2]:
         raise ValueError(f"bias has shape {bias.shape}, but there are {shape[1]} filters")
     return destination(out, shape, np.result_type(x.dtype, weight.dtype))
+
+
+def _first_channel(x: Any, f: Any, share: Any, depth: Any) -> Any:
+    """Of a filter's group. The bounds always hold, and show that no subscript needs a check."""
+    return max(min(f // max(share, 1) * depth, x.shape[1] - depth), 0)
 
 
 def _taps(phase: Any, length: Any, stride: int, padding: Any, dilation: int) -> Any:

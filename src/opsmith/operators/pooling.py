@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from opsmith.language import Constant, Output, grid, maximum
+from opsmith.language import Constant, Output, allocate, grid, int64, maximum
 from opsmith.operators.aclnn import BOOL, INT64, INT_ARRAY, aclnn, output, tensor, unused
 from opsmith.operators.declaration import ANY, FLOATS, operator
 from opsmith.operators.products import CUBE_MATH
@@ -75,10 +75,13 @@ def upsample_nearest(x: Any, size: Any, out: Output = None) -> Any:
     if any(n == 0 for n in shape):
         raise ValueError(f"x has shape {x.shape}, so there is no nearest cell")
     result = destination(out, (*x.shape[:2], *size), x.dtype)
+    nearest = [allocate((new,), int64) for new in size]
+    for table, old in zip(nearest, shape, strict=True):
+        for i in range(len(table)):
+            table[i] = i * old // len(table)
     for n, c, *position in grid(result.shape):
-        axes = zip(position, shape, size, strict=True)
-        nearest = [i * old // new for i, old, new in axes]
-        result[n, c, *position] = padded(x[n, c], nearest, x.dtype(0))
+        source = [table[i] for table, i in zip(nearest, position, strict=True)]
+        result[n, c, *position] = x[n, c, *source]
     return result
 
 

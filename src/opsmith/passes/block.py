@@ -7,48 +7,49 @@ blocks affects a result, and it is fixed.
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
+from functools import partial
 
 from opsmith.analysis.call import Call
-from opsmith.analysis.layouts import Layouts
+from opsmith.analysis.layouts import MAX_INTERLEAVE, Layouts
 from opsmith.analysis.nests import nested
+from opsmith.analysis.operands import Movers, needed, reduces_always
 from opsmith.analysis.reductions import identity
-from opsmith.analysis.tiling import Contraction, as_contraction, copyable
+from opsmith.analysis.tiling import Contraction, as_contraction
 from opsmith.analysis.work import own_cost
 from opsmith.ir import walk
-from opsmith.ir.dtypes import F32, F64, DType
+from opsmith.ir.dtypes import F32, DType
 from opsmith.ir.expressions import (
     ZERO,
     Const,
     Expr,
     Load,
+    Op,
     Tensor,
     Var,
     ceil_div,
+    const,
     maximum,
     minimum,
     op,
     product,
+    select,
 )
 from opsmith.ir.statements import THREADS, Body, For, Function, If, Knob, Let, Reduce, Stmt, Store
 from opsmith.passes.jam import zipped
-from opsmith.passes.strips import (
-    INDEPENDENT,
-    PLANNED,
-    Extent,
-    Stage,
-    Strip,
-    fallback,
-    redirected,
-    scratch,
-)
+from opsmith.passes.packing import Joined, Pack
+from opsmith.passes.strips import INDEPENDENT, PLANNED, Extent, Strip, fallback, scratch
 
 _ROWS = Knob("rows in a tile of a contraction", choices=(240, 48, 96, 480))
 _COLUMNS = Knob("columns in a tile of a contraction", choices=(256, 64, 128, 512))
 _PANEL = 64
 _SIDE_BY_SIDE = 6
+_LINES = 4
 _TERMS = 256
-_MAX_TERMS = 4096
+_SQUARE = 16
+"""Terms are transposed this many at a time."""
 _FEWEST = 4
 _LEAST_WORK = 4096
 
@@ -61,107 +62,165 @@ def block(function: Function, call: Call) -> Body:
 
     def blocked(stmt: Stmt) -> Stmt:
         if isinstance(stmt, For) and (found := as_contraction(stmt, layouts)):
-            return If(
-                _is_large(found), walk.clone(_Blocked(found, layouts).loops()), fallback(stmt)
-            )
+            large = walk.clone(_Blocked(found, layouts).loops())
+            return If(_is_large(found), large, fallback(_plain(stmt, found, layouts)))
         return walk.map_bodies(stmt, visit)
 
     return visit(function.body)
 
 
 def _is_large(nest: Contraction) -> Expr:
-    rows, columns = nest.rows.trips, nest.columns.trips
-    inner = product(loop.trips for loop in nest.summed[1:])
-    enough = rows * columns * nest.summed[0].trips * inner >= _LEAST_WORK
-    return (rows >= _FEWEST) & (columns >= _FEWEST) & (inner <= _MAX_TERMS) & enough
+    rows, columns, terms = (
+        product(loop.trips for loop in loops) for loops in (nest.rows, nest.columns, nest.summed)
+    )
+    return (rows >= _FEWEST) & (columns >= _FEWEST) & (rows * columns * terms >= _LEAST_WORK)
+
+
+def _plain(loop: For, nest: Contraction, layouts: Layouts) -> Stmt:
+    """With few terms and adjacent columns, as in a filter, the totals need not be widened."""
+    *outer, lanes = (*nest.outer, *nest.rows, *nest.columns)
+    local, totals = walk.defined(nest.term), _totals(nest)
+    steps = (layouts.step(cell, lanes.var, local) for cell in walk.cells(nest.term))
+    narrowed = any(var.dtype is not dtype for var, (_, dtype) in totals.items())
+    if not narrowed or not all(step in range(MAX_INTERLEAVE + 1) for step in steps):
+        return loop
+    parts = {var: Var(var.name, dtype, mutable=True) for var, (_, dtype) in totals.items()}
+    summed = [replace(each, schedule=PLANNED) for each in nest.summed]
+    adding = (
+        *nest.before,
+        *(Let(part, identity(totals[var][0], part.dtype)) for var, part in parts.items()),
+        *nested(summed, walk.substitute_all(nest.term, parts)),
+    )
+    ending = (*(Reduce(var, totals[var][0], part) for var, part in parts.items()), *nest.after)
+    few = product(each.trips for each in nest.summed) <= _TERMS // _terms_in_a_step(nest)
+    if len(nest.columns) == 1:
+        return If(few, walk.clone(nested([*outer, lanes], adding + ending)), (loop,))
+    # Neighbouring lines of an image share their weights and their tests at the border.
+    *outer, lines = outer
+    group = Var("group")
+    copies = [
+        walk.clone((*adding, If(line < lines.stop, ending)), {lines.var: minimum(line, lines.stop - 1)})
+        for line in (lines.start + group * _LINES + n for n in range(_LINES))
+    ]
+    groups = replace(lines, var=group, start=ZERO, stop=ceil_div(lines.trips, _LINES))
+    together = walk.clone(nested([*outer, groups, lanes], zipped(copies)))
+    return If(few & (lines.trips > 1), together, (loop,))
 
 
 class _Blocked:
     def __init__(self, nest: Contraction, layouts: Layouts) -> None:
-        self._nest, self._layouts, self._span = nest, layouts, nest.columns.spans[0]
-        inside = walk.defined(nest.term)
-        reduces = [s for s in walk.statements(nest.term) if isinstance(s, Reduce)]
-        self._operations = {stmt.var: stmt.op for stmt in reduces if stmt.var not in inside}
-        self._totals = {
-            var: Tensor(var.name, working_type(var, reduces)) for var in self._operations
-        }
+        self._nest, self._layouts = nest, layouts
+        self._left, self._right = Joined(nest.rows), Joined(nest.columns)
+        rows, columns, totals = self._left.loop, self._right.loop, _totals(nest)
+        self._operations = {var: name for var, (name, _) in totals.items()}
+        self._totals = {var: Tensor(var.name, dtype) for var, (_, dtype) in totals.items()}
         self._jam = max(_SIDE_BY_SIDE // len(self._totals), 1)
-        self._rows = Strip.even(nest.rows, _ROWS, self._jam)
-        others = product(x.trips for x in nest.outer) * ceil_div(nest.rows.trips, _ROWS)
-        share = ceil_div(nest.columns.trips * others, THREADS * 4 * _PANEL) * _PANEL
-        self._columns = Strip.even(nest.columns, maximum(minimum(share, _COLUMNS), 1), _PANEL)
+        self._rows = Strip.even(rows, _ROWS, self._jam)
+        others = product(x.trips for x in nest.outer) * ceil_div(rows.trips, _ROWS)
+        share = ceil_div(columns.trips * others, THREADS * 4 * _PANEL) * _PANEL
+        self._columns = Strip.even(columns, maximum(minimum(share, _COLUMNS), 1), _PANEL)
         self._panel = Strip(self._columns.inner(), Const(_PANEL))
-        inner = product(loop.trips for loop in nest.summed[1:])
-        self._terms = Strip(nest.summed[0], maximum(Const(_TERMS) // maximum(inner, 1), 1))
-        self._summed = [self._terms.inner(), *nest.summed[1:]]
+        self._terms = _blocks(nest.summed, max(_TERMS // _terms_in_a_step(nest), 1))
 
     def loops(self) -> Body:
         rows, columns, nest = self._rows, self._columns, self._nest
-        shape = rows.size, columns.size
+        shape, place = (rows.size, columns.size), self._place(rows.loop.var)
         clearing = (
-            Store(tensor, self._place(nest.rows.var), identity(self._operations[x], tensor.dtype))
+            Store(tensor, place, identity(self._operations[x], tensor.dtype))
             for x, tensor in self._totals.items()
         )
         merging = (
-            Reduce(var, self._operations[var], Load(tensor, self._place(nest.rows.var)))
+            Reduce(var, self._operations[var], Load(tensor, place))
             for var, tensor in self._totals.items()
         )
+        finishing = (*nest.before, *merging, *nest.after)
+
+        def over_rows(run: For) -> Body:
+            return (rows.inner((*self._left.counting, replace(run, body=finishing))),)
+
         tile = (
             *rows.bounds,
             *columns.bounds,
-            *(scratch(tensor, shape, self._span) for tensor in self._totals.values()),
-            *self._over_tile(tuple(clearing)),
+            *(scratch(tensor, shape, rows.loop.spans[0]) for tensor in self._totals.values()),
+            *walk.clone(nested([rows.inner(), columns.inner()], tuple(clearing))),
             *self._accumulating(),
-            *self._over_tile((*nest.before, *merging, *nest.after)),
+            *walk.clone(self._right.in_runs(columns.inner(), over_rows)),
         )
         inner = columns.outer(tile, INDEPENDENT).noting("tiled")
         # Loads, being shared, cost little beside the arithmetic.
-        each = sum(map(own_cost, walk.statements(nest.term))) // 8 + 1
-        cost = product(x.trips for x in (nest.rows, nest.columns, *nest.summed)) * each
+        each = (
+            sum(map(own_cost, _reduces(nest))) // 8 + 1
+        )
+        cost = product(x.trips for x in (*nest.rows, *nest.columns, *nest.summed)) * each
         *sizing, tiles = rows.tiles((inner,), "tiled", cost)
-        return (*sizing, *columns.sizing, *self._terms.sizing, *nested(nest.outer, (tiles,)))
+        blocks = (stmt for terms in self._terms[::-1] for stmt in terms.sizing)
+        return (*sizing, *columns.sizing, *blocks, *nested(nest.outer, (tiles,)))
 
     def _place(self, row: Expr) -> tuple[Expr, Expr]:
-        return row - self._rows.low, self._nest.columns.var - self._columns.low
-
-    def _over_tile(self, body: Body) -> Body:
-        return walk.clone(nested([self._rows.inner(), self._columns.inner()], body))
+        return row - self._rows.low, self._right.loop.var - self._columns.low
 
     def _accumulating(self) -> Body:
-        nest, terms, panel = self._nest, self._terms, self._panel
-        summed = [
-            Extent(self._summed[0], terms.size),
-            *(Extent(x, x.trips) for x in nest.summed[1:]),
-        ]
-        rows, columns = (
-            Extent(self._rows.inner(), self._rows.size),
-            Extent(panel.inner(), panel.size),
+        panel, body = self._panel, (*self._nest.before, *self._nest.term)
+        left, right = self._packs(body)
+        cells = {operand: cell for pack in left + right for operand, cell in pack.cells.items()}
+        term = needed(
+            walk.map_exprs(stmt, partial(_packed, cells, position))
+            for position, stmt in list(enumerate(body))[len(self._nest.before) :]
         )
-        left, right = dict[Load, Stage](), dict[Load, Stage]()
-        for cell in copyable(nest.term, walk.defined(nest.term)):
-            used = walk.variables(cell)
-            if not any(loop.var in used for loop in nest.summed):
-                continue
-            if nest.columns.var in used:
-                right[cell] = Stage(cell, [*summed, columns], self._layouts)
-            elif self._layouts.step(cell, nest.rows.var, frozenset()) == 1:
-                # Otherwise each term would touch another page.
-                left[cell] = Stage(cell, [*summed, rows], self._layouts)
-        term = redirected(nest.term, left | right)
-        per_panel = (*panel.bounds, *_fillings(right), self._passing_over_panel(term))
-        per_block = (*terms.bounds, *_fillings(left), panel.outer(per_panel, PLANNED))
-        rooms = (stage.allocation(self._span) for stage in (left | right).values())
-        return (*rooms, terms.outer(per_block, PLANNED).noting("operands packed"))
+        lanes = panel.inner(schedule=PLANNED)
+        if self._is_all_packed(term, set(cells.values())):
+            # A panel that is over half full is quicker filled up than masked.
+            is_full = panel.high - panel.low > _PANEL // 2
+            lanes = replace(lanes, stop=select(is_full, panel.low + _PANEL, panel.high))
+        spare = (stmt for pack in right for stmt in pack.clearing(lanes.stop))
+        per_panel = (*panel.bounds, *_fillings(right), *spare, self._passing(term, lanes))
+        loops = (*_fillings(left), panel.outer(per_panel, PLANNED))
+        for terms in self._terms[::-1]:
+            loops = (terms.outer((*terms.bounds, *loops), PLANNED).noting("operands packed"),)
+        return (*(room for pack in left + right for room in pack.allocations()), *loops)
 
-    def _passing_over_panel(self, term: Body) -> For:
+    def _is_all_packed(self, term: Body, cells: Set[Load]) -> bool:
+        """Whether the columns' counters do nothing but step through the packed cells."""
+        body = needed((*self._nest.before, *term))
+        rest = walk.rewrite_all(body, lambda x: const(0, x.dtype) if x in cells else x)
+        return not self._right.counters & walk.variables(*walk.all_exprs(rest))
+
+    def _packs(self, body: Body) -> tuple[list[Pack], list[Pack]]:
+        left, right, nest = self._left, self._right, self._nest
+        movers = Movers(body, left.counters | right.counters | {x.var for x in nest.summed})
+        summed = [Extent(terms.inner(), terms.size) for terms in self._terms]
+
+        def packs(side: Joined, other: Joined, strip: Strip) -> list[Pack]:
+            groups: dict[tuple[int, ...], list[tuple[int, Expr]]] = {}
+            for position, value in movers.operands(body, side.counters, other.counters):
+                used = tuple(n for n, x in enumerate(nest.summed) if x.var in movers.of(value))
+                is_wanted = side is right or (used and not self._is_at_hand(value))
+                if position >= len(nest.before) and is_wanted:
+                    groups.setdefault(used, []).append((position, value))
+            own = Extent(strip.inner(), strip.size)
+            return [
+                Pack(body, x, side, [*(summed[n] for n in used), own], self._layouts, side is right)
+                for used, x in groups.items()
+            ]
+
+        return packs(left, right, self._rows), packs(right, left, self._panel)
+
+    def _is_at_hand(self, value: Expr) -> bool:
+        """Whether a row's operand can be read in place, without a new page for each term."""
+        along = self._left.last.var
+        return isinstance(value, Load) and self._layouts.step(value, along, frozenset()) != 1
+
+    def _passing(self, term: Body, lanes: For) -> For:
         nest, rows = self._nest, self._rows
         group, first = Var("group"), Var("first")
         parts = {x: Var(x.name, total.dtype, mutable=True) for x, total in self._totals.items()}
-        loops = [replace(loop, schedule=PLANNED) for loop in self._summed]
+        loops = [terms.inner(schedule=PLANNED) for terms in self._terms]
+        term = walk.substitute_all(term, parts)
+        counting = (*self._left.counting, *self._right.counting)
         adding = (
-            *nest.before,
+            *needed((*counting, *nest.before), walk.variables(*walk.all_exprs(term))),
             *(Let(part, identity(self._operations[x], part.dtype)) for x, part in parts.items()),
-            *walk.substitute_all(nested(loops, term), parts),
+            *(stmt for part in _in_turn(term) for stmt in walk.clone(nested(loops, part))),
         )
 
         def for_row(row: Expr) -> Body:
@@ -171,20 +230,61 @@ class _Blocked:
                 Store(cell.tensor, cell.indices, op(self._operations[x], cell, parts[x]))
                 for x, cell in cells.items()
             )
-            return walk.clone((*adding, *saving), {nest.rows.var: minimum(row, rows.high - 1)})
+            return walk.clone((*adding, *saving), {rows.loop.var: minimum(row, rows.high - 1)})
 
         body = zipped([for_row(first + n) for n in range(self._jam)])
-        lanes = self._panel.inner(body, PLANNED).noting("vectorised", vector=True, blocked=True)
+        lanes = replace(lanes, body=body).noting("vectorised", vector=True, blocked=True)
         inside = Let(first, rows.low + group * self._jam), lanes
         count = ceil_div(rows.high - rows.low, self._jam)
-        return For(group, ZERO, count, inside, nest.rows.spans, PLANNED).noting("register blocked")
+        return For(group, ZERO, count, inside, rows.loop.spans, PLANNED).noting("register blocked")
 
 
-def _fillings(stages: dict[Load, Stage]) -> Body:
-    return tuple(stmt for stage in stages.values() for stmt in stage.filling())
+def _blocks(summed: Sequence[For], most: int) -> list[Strip]:
+    """Runs of each loop that together have at most so many terms. Inner ones get room first."""
+    strips, room = list[Strip](), Const(most) + 0
+    for loop in summed[:0:-1]:
+        strips.append(strip := Strip(loop, maximum(minimum(loop.trips, room), 1)))
+        room //= strip.size
+    size = select(room < _SQUARE, room, room & -_SQUARE)
+    return [Strip(summed[0], size), *strips[::-1]]
 
 
-def working_type(total: Var, reduces: list[Reduce]) -> DType:
-    """A contraction need only be as accurate as BLAS is, so float32 terms are not widened."""
-    narrow = all(stmt.value.dtype is F32 for stmt in reduces if stmt.var is total)
-    return F32 if total.dtype is F64 and narrow else total.dtype
+def _in_turn(term: Body) -> list[Body]:
+    """Bodies that add to each total once. More operands at a time would not fit in registers."""
+    if not reduces_always(term):
+        return [term]
+    turns, counts = dict[int, int](), Counter[Var]()
+    for position, stmt in enumerate(term):
+        if isinstance(stmt, Reduce):
+            turns[position] = counts[stmt.var]
+            counts[stmt.var] += 1
+    return [
+        needed(stmt for position, stmt in enumerate(term) if turns.get(position, turn) == turn)
+        for turn in range(max(counts.values()))
+    ]
+
+
+def _packed(cells: Mapping[tuple[int, Expr], Load], position: int, expr: Expr) -> Expr:
+    if (position, expr) in cells or not isinstance(expr, Op):
+        return cells.get((position, expr), expr)
+    return replace(expr, args=tuple(_packed(cells, position, part) for part in expr.args))
+
+
+def _fillings(packs: Sequence[Pack]) -> Body:
+    return tuple(stmt for pack in packs for stmt in pack.filling())
+
+
+def _reduces(nest: Contraction) -> list[Reduce]:
+    inside = walk.defined(nest.term)
+    return [s for s in walk.statements(nest.term) if isinstance(s, Reduce) and s.var not in inside]
+
+
+def _terms_in_a_step(nest: Contraction) -> int:
+    return max(Counter(stmt.var for stmt in _reduces(nest)).values())
+
+
+def _totals(nest: Contraction) -> dict[Var, tuple[str, DType]]:
+    """Each one's operation and working type. BLAS's accuracy will do, so float32 is not widened."""
+    reduces = _reduces(nest)
+    wide = {stmt.var for stmt in reduces if stmt.value.dtype is not F32}
+    return {stmt.var: (stmt.op, stmt.var.dtype if stmt.var in wide else F32) for stmt in reduces}

@@ -14,7 +14,7 @@ from opsmith.analysis.linear import is_invariant
 from opsmith.analysis.tiling import as_contraction
 from opsmith.ir import walk
 from opsmith.ir.expressions import Const
-from opsmith.ir.statements import Allocate, Body, Check, For, Function, Stmt
+from opsmith.ir.statements import Allocate, Body, Check, For, Function, Reduce, Stmt
 from opsmith.passes.simplify.dead import remove_dead_code
 from opsmith.passes.strips import BRIEF, INDEPENDENT, Expansion, Strip
 
@@ -49,8 +49,13 @@ def _split(loop: For, layouts: Layouts) -> Body | None:
             return False
         body = Expansion(Strip(loop, _ROWS)).part([stmt], ())
         found = as_contraction(replace(loop, body=body), layouts.with_rows(loop.body))
-        return found is not None and loop.var in (found.rows.var, found.columns.var)
+        return found is not None and any(x.var is loop.var for x in found.rows + found.columns)
 
+    def unfused(stmt: Stmt) -> Body:
+        pieces = _without_last_reduction(stmt)
+        return pieces if len(pieces) > 1 and contracts(pieces[0]) else (stmt,)
+
+    loop = replace(loop, body=tuple(piece for stmt in loop.body for piece in unfused(stmt)))
     marks = [contracts(stmt) for stmt in loop.body]
     if not any(marks):
         return None
@@ -62,3 +67,18 @@ def _split(loop: For, layouts: Layouts) -> Body | None:
         parts += walk.clone((strip.inner(body, INDEPENDENT if marks[start] else BRIEF),))
     body = (*strip.bounds, *expansion.allocations(), *parts)
     return strip.tiles(body, "split, a strip at a time")
+
+
+def _without_last_reduction(loop: Stmt) -> Body:
+    """Give what reduces the cells that a loop has just made a loop of its own."""
+    if not isinstance(loop, For) or not loop.independent or walk.contains(loop.body, Allocate):
+        return (loop,)
+    local = walk.defined(loop.body)
+
+    def is_separable(stmt: Stmt) -> bool:
+        return isinstance(stmt, Reduce) and not local & {stmt.var, *walk.variables(stmt.value)}
+
+    last = tuple(itertools.takewhile(is_separable, loop.body[::-1]))[::-1]
+    if len(last) in (0, len(loop.body)):
+        return (loop,)
+    return replace(loop, body=loop.body[: -len(last)]), *walk.clone((replace(loop, body=last),))

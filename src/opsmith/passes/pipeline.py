@@ -35,6 +35,7 @@ from opsmith.passes.owners import share_by_owner
 from opsmith.passes.partition import partition
 from opsmith.passes.pivots import split_at_pivots
 from opsmith.passes.polls import add_polls
+from opsmith.passes.quotients import split_quotients
 from opsmith.passes.reductions import recognise_reductions
 from opsmith.passes.shadows import add_shadows
 from opsmith.passes.shrink import shrink
@@ -87,6 +88,7 @@ PASSES: tuple[Pass, ...] = (
     expand_hits,
     split_at_pivots,
     share_by_owner,
+    split_quotients,
     distribute,
     block,
     order_by_stride,
