@@ -46,13 +46,44 @@ class NestWriter(Writer):
         )
         return f"{start}{nest}\n{using}"
 
+    def operand(self, cell, counter):
+        """Some work on a cell, which may depend on a counter of either side."""
+        return self.choose(
+            cell, cell, f"({cell} if 0 <= {counter} + r - 2 < m - 1 else 1)",
+            f"(whole({cell}) * whole(v[r // size]))", f"pick(whole({cell}), 2)",
+            f"({cell} if (i + j + r) % 3 else 2)", f"(whole({cell}) + ({counter} > r))",
+            f"(whole({cell}) + whole(o[i % n, j % m]))", f"(whole({cell}) + own)",
+        )  # fmt: skip
+
+    def filter_bank(self):
+        """Several loops count the rows, the columns and the terms, and the rows come in groups."""
+        place = self.choose("(i // size + y) % n", "(y + e) % n", "y % n")
+        left = self.choose("a[i % n, r]", "a[(i + h) % n, r]", "a[r % n, i % m]", "a[first, r]")
+        across, down = f"b[{place}, min(j + r, m - 1)]", "b[(j + y) % n, r]"
+        right = self.choose(across, f"b[{place}, j]", "b[y, j]", down)
+        step = f"whole({self.operand(left, 'i')}) * whole({self.operand(right, 'j')})"
+        wide, deep, times = self.choose((18, 4, 1), (3, 18, 1), (5, 3, 2))
+        summed = self.shuffled(("r", f"min(m, {deep})"), ("e", times))
+        own = self.choose("whole(u[i % n])", "whole(v[j])", "whole(a[i % n, j])")
+        body = (
+            f"t, own, first = float32(0), {own}, int(whole(u[i % n])) % n\n"
+            f"{self.loops(self.combining('t', step), *summed)}\n"
+            f"g[h, i, y, j] {self.choose('=', '+=')} t"
+        )
+        lines, columns = ("y", "min(n, 2)"), ("j", f"{self.choose(0, 1)}, min(m, {wide})")
+        nest = self.loops(body, *self.shuffled(("h", "count"), ("i", "2 * size"), lines), columns)
+        using = self.loops("z += g[index] * (sum(index) % 5)", ("index", "g.shape"))
+        start = "size, count = min(m, 2), min(n, 2)\ng = allocate((count, 2 * size, 2, 18), int32)"
+        return f"{start}\n{nest}\n{using.replace('range', 'grid')}"
+
     def attention(self):
         scores = self.loops("t += whole(a[i, r]) * whole(b[j, r])", ("r", "m"))
         mixing = self.loops("t += row[j] * whole(o[j, r])", ("j", "n"))
         parts = (
             f"row = allocate((n,), {self.choose('float32', 'int32')})",
             self.loops(f"t = 0.0\n{scores}\nrow[j] = t % 7", ("j", self.choose("n", "n", "n - 1"))),
-            "best = row[0]\n" + self.loops("best = max(best, row[j])", ("j", "n")),
+            f"best = {self.choose('row[0]', 'row.dtype(-9)')}",
+            self.loops("best = max(best, row[j])", ("j", "n")),
             self.loops(f"t = 0.0\n{mixing}\nc[i, r] = (t + best) % 37", ("r", "m")),
         )
         return self.loops("\n".join(parts), ("i", "n"))
@@ -125,5 +156,7 @@ class NestWriter(Writer):
     def program(self):
         shapes = [self.contraction, self.producer_and_consumer, self.passes_along_lines] * 2
         shapes += [self.pivoting, self.rereading]
-        body = self.choose(*shapes, self.attention, self.recurrence, self.scatter, self.filtering)()
+        body = self.choose(
+            *shapes, self.filter_bank, self.attention, self.recurrence, self.scatter, self.filtering
+        )()
         return self.wrapped(textwrap.indent(body, "    "))

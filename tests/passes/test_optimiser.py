@@ -41,6 +41,38 @@ def two_products(a, b):
     return c
 
 
+def grouped_filters(x, w):
+    """Each half of the filters has its own images, which are padded with a zero on the left."""
+    y = output_tensor((len(w), *x.shape[2:]), np.float32)
+    for f, i, j in grid(y.shape):
+        group = min(f // max(len(w) // 2, 1), len(x) - 1)
+        for c in range(x.shape[1]):
+            y[f, i, j] += w[f, c] * (x[group, c, i, j - 1] if j > 0 else 0)
+    return y
+
+
+def filtered_in_groups(x, w):
+    moved = np.pad(x.astype("f4"), [(0, 0)] * 3 + [(1, 0)])[..., :-1]
+    return np.concatenate(
+        [np.tensordot(*pair, 1) for pair in zip(np.split(w, 2), moved, strict=True)]
+    )
+
+
+def peak_products(a, b):
+    c = output_tensor((len(a), len(b)), a.dtype)
+    for i in range(len(a)):
+        best = a.dtype(-999)
+        for j in range(len(b)):
+            total = 0.0
+            for k in range(b.shape[1]):
+                total += a[i, k] * b[j, k]
+            c[i, j] = total
+            best = max(best, c[i, j])
+        for j in range(len(b)):
+            c[i, j] -= best
+    return c
+
+
 def permute(a):
     c = output_tensor(a.shape[::-1], a.dtype)
     for i, j, k in grid(a.shape):
@@ -159,6 +191,17 @@ CASES = [
         "register blocked",
         lambda a, b: (a[:, None] + b).min(2),
         *[whole(67, 5, dtype="i2")] * 2,
+    ),
+    *(
+        (grouped_filters, remark, filtered_in_groups, whole(2, 37, 7, 9, dtype="f2"), whole(n, 37))
+        for remark, n in [("joined", 26), ("split at its quotient", 2)]
+    ),
+    (
+        peak_products,
+        "register blocked",
+        lambda a, b: a @ b.T - (a @ b.T).max(1, keepdims=True),
+        whole(103, 19),
+        whole(49, 19),
     ),
     (two_products, "split", lambda a, b: a @ b.T @ b, whole(203, 19), whole(71, 19)),
     (permute, "transposes in registers", np.transpose, whole(67, 3, 131)),

@@ -48,21 +48,27 @@ def crosswise(lanes: For, inner: For, layouts: Layouts) -> list[Load]:
 
 
 class Contraction(NamedTuple):
-    """Totals for each row and column, whose terms use what they load in every row or column.
-
-    Rows may be counted by several loops, and so may columns.
-    """
+    """Totals for each row and column, whose terms use what they load in every row or column."""
 
     outer: list[For]
-    rows: list[For]
-    columns: list[For]
+    rows: For
+    columns: For
     before: Body
     summed: list[For]
     after: Body
+    all_rows: list[For]
+    """The outer loops that move the same operands as `rows` does, and then that."""
+    all_columns: list[For]
 
     @property
     def term(self) -> Body:
         return self.summed[-1].body
+
+    @property
+    def batches(self) -> list[For]:
+        """The outer loops that count neither rows nor columns."""
+        joined = {loop.var for loop in self.all_rows + self.all_columns}
+        return [loop for loop in self.outer if loop.var not in joined]
 
 
 def as_contraction(loop: For, layouts: Layouts) -> Contraction | None:
@@ -87,8 +93,9 @@ def as_contraction(loop: For, layouts: Layouts) -> Contraction | None:
     summed[-1] = replace(summed[-1], body=term)
     if not (sides := _rows_and_columns(kept, (*before, *term), summed, layouts)):
         return None
-    outer = [x for x in kept if all(x is not other for side in sides for other in side)]
-    return Contraction(outer, *sides, before, summed, after)
+    rows, columns = (side[-1] for side in sides)
+    outer = [each for each in kept if each is not rows and each is not columns]
+    return Contraction(outer, rows, columns, before, summed, after, *sides)
 
 
 def _is_ragged(loops: Sequence[For], local: Set[Var]) -> bool:

@@ -30,7 +30,7 @@ def max_pool(
 ) -> Any:
     """The greatest value in each window, or NaN if there is one."""
     window, *steps = _windows(x, window, stride, padding, dilation)
-    counts = window_counts(x.shape[2:], window, *steps, ceil_mode)
+    counts = window_counts(x.shape[2:], window, *steps, ceil=ceil_mode)
     result = destination(out, (*x.shape[:2], *counts), x.dtype)
     for n, c, *position in grid(result.shape):
         best = -math.inf
@@ -53,7 +53,7 @@ def avg_pool(
 ) -> Any:
     """The mean of each window. If `divisor_override` is not 0, the sum divided by that."""
     window, stride, padding, dilation = _windows(x, window, stride, padding, 1)
-    counts = window_counts(x.shape[2:], window, stride, padding, dilation, ceil_mode)
+    counts = window_counts(x.shape[2:], window, stride, padding, dilation, ceil=ceil_mode)
     result = destination(out, (*x.shape[:2], *counts), x.dtype)
     margins = padding if count_include_pad else (0,) * len(window)
     for n, c, *position in grid(result.shape):

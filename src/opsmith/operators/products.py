@@ -25,7 +25,8 @@ def matmul(a: Any, b: Any, out: Output = None) -> Any:
     if a.ndim == 0 or b.ndim == 0:
         raise ValueError(f"a has shape {a.shape} and b has {b.shape}, but both need an axis")
     left, right = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
-    depth, batch, dtype = a.shape[-1], _batch(a, b), np.result_type(a.dtype, b.dtype)
+    depth, batch = a.shape[-1], _batch(a, b)
+    dtype: Any = np.result_type(a.dtype, b.dtype)
     if right.shape[-2] != depth:
         raise ValueError(f"b has shape {b.shape}, but a has {depth} columns")
     rows, columns = a.shape[-2:-1], b.shape[-1:] if b.ndim > 1 else ()
@@ -128,10 +129,10 @@ def _nibble(byte: Any, which: Any) -> Any:
 # Ascend's forms
 
 
-def _of_ranks(*ranks: int) -> Any:
+def _of_rank(rank: int) -> Any:
     def check(self: Any, mat2: Any) -> None:
-        _require_rank("self", self, ranks[0])
-        _require_rank("mat2", mat2, ranks[1])
+        _require_rank("self", self, rank)
+        _require_rank("mat2", mat2, rank)
 
     return check
 
@@ -171,11 +172,16 @@ def _as_it_is() -> None:
 CUBE_MATH = unused(INT8)
 """It allows less precision than the operands have, which is never taken up."""
 _WEIGHTS, _NULL = tensor(formats=("FRACTAL_NZ",)), unused(tensor(), None)
-_MATRICES = {"self": tensor(), "mat2": _WEIGHTS, "out": output(), "cubeMathType": CUBE_MATH}
+_MATRICES: dict[str, Any] = {
+    "self": tensor(),
+    "mat2": _WEIGHTS,
+    "out": output(),
+    "cubeMathType": CUBE_MATH,
+}
 
 aclnn("Matmul", matmul, **_MATRICES)
-aclnn("Mm", matmul, **_MATRICES, check=_of_ranks(2, 2))
-aclnn("BatchMatMul", matmul, **_MATRICES, check=_of_ranks(3, 3), header="batch_matmul")
+aclnn("Mm", matmul, **_MATRICES, check=_of_rank(2))
+aclnn("BatchMatMul", matmul, **_MATRICES, check=_of_rank(3), header="batch_matmul")
 aclnn(
     "Mv",
     matmul,

@@ -50,7 +50,7 @@ def attention(
     _check_shapes(query, key, value, mask)
     result = destination(out, (*query.shape[:-1], value.shape[-1]), query.dtype)
     (length, depth), keys = query.shape[-2:], key.shape[-2]
-    dtype = np.result_type(query.dtype, key.dtype, value.dtype, float32)
+    dtype: Any = np.result_type(query.dtype, key.dtype, value.dtype, float32)
     factor = dtype(1 / sqrt(max(depth, 1)) if scale is None else scale)
     for head in grid(query.shape[:-2]):
         source = _shared_head(head, query, key)

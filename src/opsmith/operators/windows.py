@@ -25,7 +25,7 @@ def spatial_shape(x: Any) -> Any:
 
 
 def window_counts(
-    shape: Any, window: Any, stride: Any, padding: Any, dilation: Any, ceil: Any = False
+    shape: Any, window: Any, stride: Any, padding: Any, dilation: Any, *, ceil: Any = False
 ) -> Any:
     """How many windows fit along each axis. With `ceil` the last may hang over the padding."""
     axes = zip(shape, window, padding, dilation, strict=True)

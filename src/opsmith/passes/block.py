@@ -2,7 +2,7 @@
 
 A tile of totals takes a block of terms at a time. The columns' operands are packed into a panel,
 and a few rows at once pass over it with their subtotals in registers. Only the length of those
-blocks affects a result, and it is fixed.
+blocks affects a result, and it depends on the extents alone.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from opsmith.analysis.reductions import identity
 from opsmith.analysis.tiling import Contraction, as_contraction
 from opsmith.analysis.work import own_cost
 from opsmith.ir import walk
-from opsmith.ir.dtypes import F32, DType
+from opsmith.ir.dtypes import F32, F64, DType
 from opsmith.ir.expressions import (
     ZERO,
     Const,
@@ -71,14 +71,15 @@ def block(function: Function, call: Call) -> Body:
 
 def _is_large(nest: Contraction) -> Expr:
     rows, columns, terms = (
-        product(loop.trips for loop in loops) for loops in (nest.rows, nest.columns, nest.summed)
+        product(loop.trips for loop in loops)
+        for loops in (nest.all_rows, nest.all_columns, nest.summed)
     )
     return (rows >= _FEWEST) & (columns >= _FEWEST) & (rows * columns * terms >= _LEAST_WORK)
 
 
 def _plain(loop: For, nest: Contraction, layouts: Layouts) -> Stmt:
     """With few terms and adjacent columns, as in a filter, the totals need not be widened."""
-    *outer, lanes = (*nest.outer, *nest.rows, *nest.columns)
+    *outer, lanes = (*nest.batches, *nest.all_rows, *nest.all_columns)
     local, totals = walk.defined(nest.term), _totals(nest)
     steps = (layouts.step(cell, lanes.var, local) for cell in walk.cells(nest.term))
     narrowed = any(var.dtype is not dtype for var, (_, dtype) in totals.items())
@@ -93,13 +94,15 @@ def _plain(loop: For, nest: Contraction, layouts: Layouts) -> Stmt:
     )
     ending = (*(Reduce(var, totals[var][0], part) for var, part in parts.items()), *nest.after)
     few = product(each.trips for each in nest.summed) <= _TERMS // _terms_in_a_step(nest)
-    if len(nest.columns) == 1:
+    if len(nest.all_columns) == 1:
         return If(few, walk.clone(nested([*outer, lanes], adding + ending)), (loop,))
     # Neighbouring lines of an image share their weights and their tests at the border.
     *outer, lines = outer
     group = Var("group")
     copies = [
-        walk.clone((*adding, If(line < lines.stop, ending)), {lines.var: minimum(line, lines.stop - 1)})
+        walk.clone(
+            (*adding, If(line < lines.stop, ending)), {lines.var: minimum(line, lines.stop - 1)}
+        )
         for line in (lines.start + group * _LINES + n for n in range(_LINES))
     ]
     groups = replace(lines, var=group, start=ZERO, stop=ceil_div(lines.trips, _LINES))
@@ -110,13 +113,13 @@ def _plain(loop: For, nest: Contraction, layouts: Layouts) -> Stmt:
 class _Blocked:
     def __init__(self, nest: Contraction, layouts: Layouts) -> None:
         self._nest, self._layouts = nest, layouts
-        self._left, self._right = Joined(nest.rows), Joined(nest.columns)
+        self._left, self._right = Joined(nest.all_rows), Joined(nest.all_columns)
         rows, columns, totals = self._left.loop, self._right.loop, _totals(nest)
         self._operations = {var: name for var, (name, _) in totals.items()}
         self._totals = {var: Tensor(var.name, dtype) for var, (_, dtype) in totals.items()}
         self._jam = max(_SIDE_BY_SIDE // len(self._totals), 1)
         self._rows = Strip.even(rows, _ROWS, self._jam)
-        others = product(x.trips for x in nest.outer) * ceil_div(rows.trips, _ROWS)
+        others = product(x.trips for x in nest.batches) * ceil_div(rows.trips, _ROWS)
         share = ceil_div(columns.trips * others, THREADS * 4 * _PANEL) * _PANEL
         self._columns = Strip.even(columns, maximum(minimum(share, _COLUMNS), 1), _PANEL)
         self._panel = Strip(self._columns.inner(), Const(_PANEL))
@@ -148,13 +151,11 @@ class _Blocked:
         )
         inner = columns.outer(tile, INDEPENDENT).noting("tiled")
         # Loads, being shared, cost little beside the arithmetic.
-        each = (
-            sum(map(own_cost, _reduces(nest))) // 8 + 1
-        )
-        cost = product(x.trips for x in (*nest.rows, *nest.columns, *nest.summed)) * each
+        each = sum(map(own_cost, _reduces(nest))) // 8 + 1
+        cost = product(x.trips for x in (*nest.all_rows, *nest.all_columns, *nest.summed)) * each
         *sizing, tiles = rows.tiles((inner,), "tiled", cost)
         blocks = (stmt for terms in self._terms[::-1] for stmt in terms.sizing)
-        return (*sizing, *columns.sizing, *blocks, *nested(nest.outer, (tiles,)))
+        return (*sizing, *columns.sizing, *blocks, *nested(nest.batches, (tiles,)))
 
     def _place(self, row: Expr) -> tuple[Expr, Expr]:
         return row - self._rows.low, self._right.loop.var - self._columns.low
@@ -284,7 +285,11 @@ def _terms_in_a_step(nest: Contraction) -> int:
 
 
 def _totals(nest: Contraction) -> dict[Var, tuple[str, DType]]:
-    """Each one's operation and working type. BLAS's accuracy will do, so float32 is not widened."""
     reduces = _reduces(nest)
-    wide = {stmt.var for stmt in reduces if stmt.value.dtype is not F32}
-    return {stmt.var: (stmt.op, stmt.var.dtype if stmt.var in wide else F32) for stmt in reduces}
+    return {stmt.var: (stmt.op, working_type(stmt.var, reduces)) for stmt in reduces}
+
+
+def working_type(total: Var, reduces: list[Reduce]) -> DType:
+    """A contraction need only be as accurate as BLAS is, so float32 terms are not widened."""
+    narrow = all(stmt.value.dtype is F32 for stmt in reduces if stmt.var is total)
+    return F32 if total.dtype is F64 and narrow else total.dtype

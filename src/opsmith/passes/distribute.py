@@ -49,7 +49,7 @@ def _split(loop: For, layouts: Layouts) -> Body | None:
             return False
         body = Expansion(Strip(loop, _ROWS)).part([stmt], ())
         found = as_contraction(replace(loop, body=body), layouts.with_rows(loop.body))
-        return found is not None and any(x.var is loop.var for x in found.rows + found.columns)
+        return found is not None and loop.var in (found.rows.var, found.columns.var)
 
     def unfused(stmt: Stmt) -> Body:
         pieces = _without_last_reduction(stmt)

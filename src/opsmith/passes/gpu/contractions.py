@@ -58,7 +58,7 @@ class _Tiles:
         self._rows, self._columns = (Strip(x, Const(_SIDE)) for x in (nest.rows, nest.columns))
         self._lane, self._first, self._terms = Var("lane"), Var("first"), Var("terms")
         self._stages: dict[Load, tuple[Tensor, Strip]] = {}
-        for cell in copyable(nest.term, walk.defined(nest.term)):
+        for cell in copyable(nest.term, walk.defined((*nest.before, *nest.term))):
             used = walk.variables(cell)
             strips = [x for x in (self._rows, self._columns) if x.loop.var in used]
             is_stream = any(loop.var in used for loop in nest.summed)
