@@ -215,3 +215,7 @@ def test_scalars_of_every_type_pass_through():
         identity, *halves, 2**64 - 1, gives=(np.float32(1.5), np.float32(1.5), np.uint64(2**64 - 1))
     )
     same(identity(np.longlong(4)), (np.int64(4),))
+
+
+def test_numpys_short_names_of_dtypes():
+    assert opsmith.sum(np.ones(3, np.int8), dtype="f8").dtype == np.float64

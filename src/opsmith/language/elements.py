@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,8 @@ def dtype_named_by(thing: object) -> DType | None:
         return thing.code
     if isinstance(thing, type) and not issubclass(thing, np.generic):
         return _PYTHON_TYPES.get(thing)
+    if isinstance(thing, str) and re.fullmatch("[iu][1248]|f[248]|[?]", thing):
+        thing = np.dtype(thing)
     if isinstance(thing, type | np.dtype):
         thing = None if any(thing is each for each in _ABSTRACT_TYPES) else np.dtype(thing).name
     return DType.__members__.get(thing) if isinstance(thing, str) else None
