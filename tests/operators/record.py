@@ -56,6 +56,8 @@ class Record:
     """The absolute error allowed besides, where terms may cancel."""
     brief: bool = False
     """Whether another record tests the same loops, so that one sample will do."""
+    costly: bool = False
+    """Whether its variants are slow to compile, so that only wider campaigns make many."""
 
     @property
     def operator(self):

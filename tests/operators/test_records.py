@@ -19,6 +19,8 @@ from opsmith.operators import HOMES
 DRAWS = int(os.environ.get("OPSMITH_TEST_DRAWS", 3))
 SEED = int(os.environ.get("OPSMITH_TEST_SEED", 0))
 
+VARIED = [record for record in THOROUGH if IS_WIDE or not record.costly]
+
 each_record = pytest.mark.parametrize("record", THOROUGH, ids=str)
 
 
@@ -78,7 +80,7 @@ def test_the_interpreter_agrees(record):
     record.check(call, call.to(record.operator.interpret))
 
 
-@pytest.mark.parametrize("record", [*filter(takes_out, THOROUGH)], ids=str)
+@pytest.mark.parametrize("record", [*filter(takes_out, VARIED)], ids=str)
 def test_out_is_filled_and_returned(record):
     check_into_out(record, record.samples(np.random.default_rng(0))[0], lambda x: x)
 
@@ -94,7 +96,7 @@ def test_invalid_calls_change_nothing(record):
         assert [x.tobytes() for x in arrays] == before, call
 
 
-@each_record
+@pytest.mark.parametrize("record", VARIED, ids=str)
 @pytest.mark.parametrize("number", range(DRAWS))
 def test_random_calls(record, number, thread_settings):
     rng = np.random.default_rng([SEED, number, zlib.crc32(record.name.encode())])

@@ -88,6 +88,8 @@ def upsample_nearest(x: Any, size: Any, out: Output = None) -> Any:
 def _windows(x: Any, window: Any, stride: Any, padding: Any, dilation: Any) -> Any:
     rank = len(spatial_shape(x))
     window, padding = per_axis("window", window, rank, 1), per_axis("padding", padding, rank, 0)
+    if any(n == 0 for n in x.shape[2:]):
+        raise ValueError(f"x has shape {x.shape}, so there is nothing to pool")
     if any(2 * p > k for p, k in zip(padding, window, strict=True)):
         raise ValueError(f"padding is {padding}, but may be at most half the window, {window}")
     stride = window if stride is None or stride == () else per_axis("stride", stride, rank, 1)

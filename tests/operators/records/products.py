@@ -3,6 +3,8 @@
 Terms are small multiples of a power of two, so most sums are exact in any order.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from operators.inputs import BFLOAT16, DTYPES, FLOATS, is_float, laid_out, pick, values
 from operators.record import Call, Invalid, Record
@@ -199,7 +201,7 @@ def _invalid_convolutions():
     yield Invalid(Call(x[0], w[0]), ValueError, "x has shape")
     yield Invalid(Call(x, w, groups=3), ValueError, "weight has shape .* 3 groups")
     yield Invalid(Call(x, w, groups=0), ValueError, "groups is")
-    yield Invalid(Call(x, w, _ones(3)), ValueError, "bias has shape")
+    yield Invalid(Call(x, w, _ones(2, 1)), ValueError, "bias has shape")
     yield Invalid(Call(x, w, stride=0), ValueError, "stride is 0")
     yield Invalid(Call(x, w, padding=-1), ValueError, "padding is -1")
     yield Invalid(Call(x, w, padding=(1, 1)), ValueError, "1 spatial axes")
@@ -219,6 +221,7 @@ def _invalid_windows():
 def _invalid_pools():
     yield from _invalid_windows()
     yield Invalid(Call(_ones(1, 1, 2, 2), 3, padding=2), ValueError, "at most half")
+    yield Invalid(Call(_ones(1, 1, 0, 2), 3, padding=1), ValueError, "nothing to pool")
 
 
 def _max_pooled(x, *steps):
@@ -287,7 +290,7 @@ def _invalid_attentions():
     yield Invalid(Call(x, x[..., :4], x), ValueError, "key has shape")
     yield Invalid(Call(x, x[:2], x[:2]), ValueError, "key has 2 heads")
     yield Invalid(Call(x, x, x[:, :3]), ValueError, "value has shape")
-    yield Invalid(Call(x, x, x, x), ValueError, "mask has shape")
+    yield Invalid(Call(x, x, x, x[None]), ValueError, "mask has shape")
 
 
 def _rotated(x, cos, sin, interleaved=False):
@@ -311,7 +314,7 @@ def _invalid_rotations():
     yield Invalid(Call(_ones(4), _ones(4), _ones(2)), ValueError, "sin has shape")
 
 
-RECORDS = [
+_RECORDS = [
     Record("matmul", _multiplied, _matmul_samples, _some_matmul, _invalid_matmuls),
     Record(
         "quantised_matmul",
@@ -391,3 +394,4 @@ RECORDS = [
         _invalid_rotations,
     ),
 ]
+RECORDS = [replace(record, costly=True) for record in _RECORDS]
