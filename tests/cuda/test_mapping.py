@@ -68,6 +68,18 @@ def test_integer_cells_are_shared_safely(gpu, rng):
     np.testing.assert_array_equal(gpu.run(kernels.histogram, keys, 7), np.bincount(keys))
 
 
+def test_a_scatter_of_rows_is_one_launch(gpu):
+    @opsmith.kernel
+    def place(out, rows, keys):
+        for i, j in grid(rows.shape):
+            out[keys[i], j] = rows[i, j]
+        return out
+
+    rows, keys = np.arange(20 * 9).reshape(20, 9), np.arange(20) % 4
+    assert (gpu.run(place, np.zeros((4, 9), int), rows, keys) == rows[-4:]).all()
+    assert not gpu.bindings or gpu.bindings.count("cuLaunchKernel") == 1
+
+
 def test_a_total_passes_between_launches(gpu):
     x = gpu.upload(np.full(4096, 2, np.float32))
     same, total = kernels.normalise(x)

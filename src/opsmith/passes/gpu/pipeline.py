@@ -7,6 +7,7 @@ from opsmith.passes.gpu.atomics import use_atomics
 from opsmith.passes.gpu.contractions import tile_contractions
 from opsmith.passes.gpu.hits import compact_and_search
 from opsmith.passes.gpu.launches import launch_nests
+from opsmith.passes.gpu.lift import lift_parallel_loops
 from opsmith.passes.gpu.offload import offload
 from opsmith.passes.gpu.parallelism import require_parallelism, set_grain
 from opsmith.passes.gpu.results import return_tensors
@@ -29,6 +30,7 @@ PASSES: tuple[Pass, ...] = (
     set_grain,
     mark_independent,
     split_at_pivots,
+    lift_parallel_loops,
     require_parallelism,
     order_by_stride,
     jam,
