@@ -81,8 +81,10 @@ def test_what_is_refused():
     ]:
         with pytest.raises((TypeError, ValueError), match=says):
             square_plus(x, bad)
-    with torch._subclasses.FakeTensorMode(), pytest.raises(TypeError, match="a is on cuda:0"):
-        square_plus(*[torch.empty(9, device="cuda")] * 2)
+    with torch._subclasses.FakeTensorMode():
+        assert square_plus(*[torch.empty(9, device="cuda")] * 2).is_cuda
+        with pytest.raises(TypeError, match="a is on mps"):
+            square_plus(*[torch.empty(9, device="mps")] * 2)
     with pytest.raises(ValueError, match=r"shapes \(9,\) and \(3,\) differ"):
         square_plus(x, x[:3])
 
