@@ -218,4 +218,4 @@ def test_scalars_of_every_type_pass_through():
 
 
 def test_numpys_short_names_of_dtypes():
-    assert opsmith.sum(np.ones(3, np.int8), dtype="f8").dtype == np.float64
+    check(kernel(lambda: output_tensor(2, "u2")), gives=np.zeros(2, np.uint16))
