@@ -47,6 +47,8 @@ __all__ = [
     "zeros_like",
 ]
 
+_MAX_JOINED = 64
+
 
 @operator(x=ANY)
 def copy(x: Any, out: Output = None) -> Any:
@@ -85,6 +87,8 @@ def arange(
     """
     bounds = (0, start, step) if stop is None else (start, stop, step)
     working = int64 if all(isinstance(each, (int, np.integer)) for each in bounds) else float64
+    if working == int64 and any(abs(float(each)) >= 1 << 62 for each in bounds):
+        raise OverflowError(f"start, stop and step are {bounds}, but must be within 2**62")
     first, last, stride = (working(each) for each in bounds)
     if stride == 0 or not abs((float(last) - float(first)) / stride) < 1 << 48:
         raise ValueError(f"step is {step}, which does not lead from {first} to {last}")
@@ -100,9 +104,11 @@ def arange(
 
 @operator()
 def concatenate(tensors: Any, axis: Constant = 0, out: Output = None) -> Any:
-    """A list of tensors joined along an axis, in their common dtype. Each length compiles."""
-    if not isinstance(tensors, tuple) or len(tensors) == 0:
+    """Up to 64 tensors joined along an axis, in their common dtype. Each count compiles."""
+    if not isinstance(tensors, tuple) or not all(isinstance(x, np.ndarray) for x in tensors):
         raise TypeError("tensors must be a list of one or more tensors")
+    if not 0 < len(tensors) <= _MAX_JOINED:
+        raise ValueError(f"tensors has {len(tensors)} items, but must have 1 to {_MAX_JOINED}")
     first = tensors[0]
     d, length = axis_of(axis, first.ndim), 0
     for n, x in enumerate(tensors):

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from opsmith.ir.dtypes import I8, I16, I32, I64, U8, U16, U32
 from opsmith.language import Constant, Output, grid, int64, maximum, minimum, output_tensor
 from opsmith.operators.aclnn import INT64, INT_ARRAY, SCALAR, aclnn, output, tensor
@@ -56,6 +58,8 @@ def index_fill(x: Any, indices: Any, value: Any, axis: Constant, out: Output = N
 def _updated(x: Any, axis: Any, out: Any) -> Any:
     if x is None and out is None:
         raise TypeError("x is None, so out must be a tensor")
+    if x is not None and not isinstance(x, np.ndarray):
+        raise TypeError("x must be a tensor or None")
     shape = out.shape if x is None else x.shape
     return shape, axis_of(axis, len(shape))
 

@@ -105,6 +105,7 @@ RECORDS = [
         _some_range,
         Invalid(Call(0.0, 1.0, 0.0), ValueError, "step is 0"),
         Invalid(Call(0.0, np.inf, 1.0), ValueError, "does not lead"),
+        Invalid(Call(-(1 << 63), 1 << 62, 1 << 61), OverflowError, "within 2"),
         Invalid(Call(np.nan, 1.0, 1.0), ValueError, "does not lead"),
     ),
     _record(
@@ -114,7 +115,8 @@ RECORDS = [
         _some_concatenation,
         Invalid(Call([X, X[:1].astype("i1")], 1), ValueError, r"tensors\[1\] has shape"),
         Invalid(Call([X, X[0]]), ValueError, r"tensors\[1\] has shape"),
-        Invalid(Call([]), TypeError, "tensors must be"),
+        Invalid(Call([X, 1]), TypeError, "tensors must be"),
+        Invalid(Call([X] * 65), ValueError, "tensors has 65 items"),
     ),
     _record(
         "tile",
