@@ -73,7 +73,9 @@ def _some_pad(rng):
 
 
 def _record(name, reference, sample, draw, *invalid):
-    return Record(name, reference, lambda rng: [sample(rng)], draw, lambda: invalid)
+    return Record(
+        name, reference, lambda rng: [sample(rng)], draw, lambda: invalid, costly=name != "pad"
+    )
 
 
 RECORDS = [

@@ -54,6 +54,7 @@ RECORDS = [
             Invalid(Call(X, AT, X, 0), ValueError, r"source has shape .* \(4, 3\)"),
             Invalid(Call(None, AT, X, 0), TypeError, "out must be a tensor"),
         ],
+        costly=True,
     ),
     Record(
         "index_fill",
@@ -61,5 +62,6 @@ RECORDS = [
         lambda rng: [Call(matrix(rng), AT, 1.5, 1)],
         _some_fill,
         lambda: [Invalid(Call(X, AT, 1.5, (0, 1)), TypeError, "axis must be an integer")],
+        costly=True,
     ),
 ]

@@ -97,7 +97,9 @@ def _invalid_softmaxes():
 
 def _record(name, formula, samples, draw, *invalid):
     found = _invalid_softmaxes if not invalid else lambda: invalid
-    return Record(name, _by_torch(formula), samples, draw, found, rtol=_error, atol=_error)
+    return Record(
+        name, _by_torch(formula), samples, draw, found, rtol=_error, atol=_error, costly=True
+    )
 
 
 RECORDS = [
