@@ -9,10 +9,16 @@ from compare import compare
 HERE = Path(__file__).parent
 SUITES = sorted(path.stem.removeprefix("suite_") for path in HERE.glob("suite_*.py"))
 OTHERS = ["calls", "startup", "memory", "frameworks", "acl"]
+ON_REQUEST = ["gpu"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=SUITES + OTHERS, help="all of them by default")
+    parser.add_argument(
+        "part",
+        nargs="?",
+        choices=SUITES + OTHERS + ON_REQUEST,
+        help="by default, all that need no GPU",
+    )
     parser.add_argument(
         "--only", default="", help="a regular expression for a suite's 'case, size'"
     )
@@ -20,7 +26,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     for part in [options.part] if options.part else SUITES + OTHERS:
         print(f"## {part}\n")
-        if part in OTHERS:
+        if part not in SUITES:
             importlib.import_module(part).main()
         elif (rows := compare(f"suite_{part}", options.only)) and options.chart:
             importlib.import_module("chart").draw(rows, options.chart)

@@ -32,6 +32,7 @@ from opsmith.ir.expressions import (
 from opsmith.ir.statements import (
     GRAIN,
     Allocate,
+    Assign,
     Body,
     For,
     Function,
@@ -104,16 +105,20 @@ def _in_chunks(nest: list[For], wanted: Expr, body: Body) -> Body:
         lets.append(Let(var := Var(name), value))
         return var
 
-    cuts = []
+    cuts, left = [], Var("wanted", mutable=True)
+    outside.append(Let(left, wanted))
     for loop in nest:
-        wanted = named("wanted", wanted, outside)
         trips = named("trips", loop.trips, outside)
+        size, pieces = Var("size", mutable=True), Var("pieces", mutable=True)
         unit = _ALIGNMENT if loop.schedule.vector else 1
-        share = ceil_div(ceil_div(trips, unit), wanted) * unit
-        size = named("size", maximum(select(wanted > 1, share, trips), 1), outside)
-        pieces = named("pieces", maximum(ceil_div(trips, size), 1), outside)
-        cuts.append((loop, size, pieces))
-        wanted = quotient(wanted, pieces)
+        # Small work, which stays whole, does not wait for these divisions.
+        dividing = (
+            Assign(size, maximum(ceil_div(ceil_div(trips, unit), left) * unit, 1)),
+            Assign(pieces, maximum(ceil_div(trips, size), 1)),
+            Assign(left, quotient(left, pieces)),
+        )
+        outside += Let(size, trips), Let(pieces, ONE), If(left > 1, dividing)
+        cuts.append((loop, named("size", size, outside), named("pieces", pieces, outside)))
     loops, index = list[For](), chunk + 0
     for loop, size, pieces in reversed(cuts):
         rest = ZERO if loop is nest[0] else named("rest", quotient(index, pieces), inside)
