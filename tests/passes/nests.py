@@ -132,6 +132,19 @@ class NestWriter(Writer):
         keeping = self.choose("p[i] = whole(p[i] // 2 + t % 9)", "if t > p[i]:\n    p[i] = j")
         return self.loops(f"t = 0\n{total}\n{keeping}", ("i", "n"), ("j", "min(n, 4)"))
 
+    def overwriting(self):
+        target = self.choose("c", "o")
+        first = f"{target}[i, j] = whole({self.choose('a[i, j]', 'b[i, j]', 'c[i, j]', 't')})"
+        second = self.choose(
+            f"{target}[i, j] = whole({target}[i, j] + t)",
+            f"{target}[i, j] = whole({target}[i, j - 1] + t)",
+            f"w[i, j] = {target}[i, j]\n{target}[i, j] = 1\nq[j] += {target}[i, j]",
+            f"w[i, j] = {target}[i, j]",
+        )
+        making = self.loops(f"{first}\nt += whole(a[i, j])", ("j", "m"))
+        using = self.loops(second, ("j", self.choose("m", "m", "m - 1")))
+        return self.loops(f"t = 0\n{making}\nt = t % 5\n{using}", ("i", "n"))
+
     def scatter(self):
         place = f"row = int(whole({self.choose('u[i]', 'a[i, 0]')})) % n"
         if self.chance(0.5):
@@ -155,7 +168,7 @@ class NestWriter(Writer):
 
     def program(self):
         shapes = [self.contraction, self.producer_and_consumer, self.passes_along_lines] * 2
-        shapes += [self.pivoting, self.rereading]
+        shapes += [self.pivoting, self.rereading, self.overwriting]
         body = self.choose(
             *shapes, self.filter_bank, self.attention, self.recurrence, self.scatter, self.filtering
         )()

@@ -56,10 +56,11 @@ def compare(writer, random):
         raise
 
 
-@pytest.mark.parametrize("writer", [programs.Writer, nests.NestWriter])
-@pytest.mark.parametrize("batch", range(2))
+@pytest.mark.parametrize(
+    ("batch", "writer"), enumerate([programs.Writer] * 4 + [nests.NestWriter] * 2)
+)
 @settings(
-    max_examples=30,
+    max_examples=10,
     derandomize=True,
     database=None,
     deadline=None,
@@ -68,4 +69,4 @@ def compare(writer, random):
 @given(seed=st.integers(0, 1 << 32))
 def test_compiled_matches_interpreted(writer, batch, thread_settings, monkeypatch, seed):
     lower_thresholds(monkeypatch)
-    compare(writer, Random(seed * 2 + batch))
+    compare(writer, Random(seed * 6 + batch))

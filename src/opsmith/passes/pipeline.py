@@ -36,6 +36,7 @@ from opsmith.passes.partition import partition
 from opsmith.passes.pivots import split_at_pivots
 from opsmith.passes.polls import add_polls
 from opsmith.passes.quotients import split_quotients
+from opsmith.passes.recompute import recompute
 from opsmith.passes.reductions import recognise_reductions
 from opsmith.passes.shadows import add_shadows
 from opsmith.passes.shrink import shrink
@@ -75,6 +76,7 @@ PASSES: tuple[Pass, ...] = (
     # What is compacted is then a plain loop over the hits, whose subscripts can be proved too.
     compact,
     *NORMALISING,
+    recompute,
     # What is still accumulated in memory. Before fusion, which would hide it among other work.
     add_shadows,
     fuse,
@@ -108,7 +110,7 @@ PASSES: tuple[Pass, ...] = (
     add_polls,
 )
 
-_OPTIONAL = fuse, shrink, interchange, distribute, block, transpose, tile, group_rows
+_OPTIONAL = recompute, fuse, shrink, interchange, distribute, block, transpose, tile, group_rows
 _BUDGET = 1500
 """A function of more statements than this does without the passes that copy or compare loops."""
 

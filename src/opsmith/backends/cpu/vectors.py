@@ -12,9 +12,9 @@ from opsmith.backends.arithmetic import operate
 from opsmith.backends.cpu.lanes import Lanes
 from opsmith.backends.cpu.totals import Total, as_bit
 from opsmith.backends.llvm.builder import Variable
-from opsmith.backends.llvm.values import Value, minimum, select
+from opsmith.backends.llvm.values import Value, first_lanes, minimum, select
 from opsmith.ir import walk
-from opsmith.ir.dtypes import BOOL, integer
+from opsmith.ir.dtypes import BOOL
 from opsmith.ir.expressions import Expr, Op, Var
 from opsmith.ir.statements import For, Let, Loop, Reduce, Store
 
@@ -164,8 +164,7 @@ class VectorLoop:
             self._index.set(index + lanes)
 
     def _masked(self, count: Value) -> None:
-        narrow = integer(max(min(self._b.module.target.vector_bits // self._lanes, 32), 8))
-        mask = self._b.vector(range(self._lanes), narrow) < count.to(narrow)
+        mask = first_lanes(count, self._lanes)
         self._run(self._at(index := self._index.get(), self._lanes, mask), self._totals)
         self._index.set(index + count)
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 
-from opsmith.ir.dtypes import BOOL, F32, F64, I32, DType, integer
+from opsmith.ir.dtypes import BOOL, F32, F64, I32, U64, DType, integer
 
 if TYPE_CHECKING:
     from opsmith.backends.llvm.builder import Builder
@@ -259,6 +259,17 @@ def maximum(x: Operand, y: Operand) -> Value:
     """`y if y > x else x`: a NaN in x is kept and one in y is not."""
     first, second = unify(x, y)
     return select(second > first, second, first)
+
+
+def first_lanes(count: Value, lanes: int) -> Value:
+    """A mask of the first `count` lanes, from one to all of them."""
+    b, target = count.b, count.b.module.target
+    if target.has("avx512bw"):  # Its masks are integers, which spares the vector units.
+        bits = b.value(-1, U64) >> (64 - count).view(U64)
+        word = bits.raw if lanes == 64 else b.raw.trunc(bits.raw, ir.IntType(lanes))
+        return Value(b, b.raw.bitcast(word, llvm_type(BOOL, lanes)), BOOL, lanes)
+    narrow = integer(max(min(target.vector_bits // lanes, 32), 8))
+    return b.vector(range(lanes), narrow) < count.to(narrow)
 
 
 def trailing_zeros(x: Value) -> Value:
