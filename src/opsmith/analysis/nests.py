@@ -46,9 +46,7 @@ def perfected(loop: For) -> For:
     values = [stmt.value for stmt in lets if isinstance(stmt, Let) and not stmt.var.mutable]
     if not isinstance(inner, For) or len(values) != len(lets):
         return loop
-    stored = walk.stored([inner])
-    steady = not any(cell.tensor.may_alias(t) for cell in walk.loads(*values) for t in stored)
-    steady &= not walk.variables(*values) & walk.assigned([inner])
+    steady = not walk.may_change((inner,), values)
     if not steady or walk.defined(lets) & walk.variables(*walk.own_exprs(inner)):
         return loop
     return replace(loop, body=(perfected(replace(inner, body=(*lets, *inner.body))),))

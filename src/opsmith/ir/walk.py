@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from operator import is_not
 from typing import TypeVar
@@ -224,6 +224,13 @@ def allocated(body: Iterable[Stmt]) -> set[Tensor]:
 
 def stored(body: Iterable[Stmt]) -> set[Tensor]:
     return {stmt.tensor for stmt in statements(body) if isinstance(stmt, Store)}
+
+
+def may_change(body: Body, exprs: Sequence[Expr]) -> bool:
+    """Whether the expressions may have other values after the body than before it."""
+    written = stored(body)
+    aliased = any(cell.tensor.may_alias(tensor) for cell in loads(*exprs) for tensor in written)
+    return aliased or not variables(*exprs).isdisjoint(assigned(body))
 
 
 def returned(body: Iterable[Stmt]) -> set[Tensor]:

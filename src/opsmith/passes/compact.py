@@ -38,7 +38,6 @@ from opsmith.ir.expressions import (
     select,
 )
 from opsmith.ir.statements import (
-    Allocate,
     Assign,
     Body,
     For,
@@ -52,6 +51,7 @@ from opsmith.ir.statements import (
 from opsmith.passes.bounds import remove_checks
 from opsmith.passes.hits import BLOCK_WORDS, WORD_BITS, counters_at
 from opsmith.passes.simplify import simplify
+from opsmith.passes.strips import scratch
 
 _BRIEF = Schedule(brief=True)
 
@@ -98,7 +98,7 @@ class Filter:
         local, tested = walk.defined([loop]), [*walk.all_exprs(before), branch.condition]
         if walk.assigned(before) - local or walk.variables(*tested) & walk.assigned(branch.then):
             return None
-        if _may_change(tested, branch.then):
+        if walk.may_change(branch.then, tested):
             return None
         assigns = [stmt for stmt in walk.statements(branch.then) if isinstance(stmt, Assign)]
         copied = {s.value for s in walk.statements(branch.then) if isinstance(s, Let)}
@@ -115,7 +115,7 @@ class Filter:
             if isinstance(stmt, For) and (count := self._counted_by(stmt)):
                 marking = (*self._marking(layouts, stmt), Assign(count, count + self._hits))
                 return [*earlier[:place], *marking, *earlier[place + 1 :], *self._acting()]
-            if _may_change(walk.all_exprs(self._tested), (stmt,)):
+            if walk.may_change((stmt,), walk.all_exprs(self._tested)):
                 break
         return [*earlier, *self._marking(layouts, self._nest[0]), *self._acting()]
 
@@ -159,8 +159,8 @@ class Filter:
         )
         running = Load(starts, (earlier,)) + Load(starts, (earlier + 1,))
         return (
-            Allocate(bits, (words,), origin.spans[0], ((ZERO, words),)),
-            Allocate(starts, (blocks + 1,), origin.spans[0], ((ZERO, blocks + 1),)),
+            scratch(bits, (words,), origin.spans[0]),
+            scratch(starts, (blocks + 1,), origin.spans[0]),
             Store(starts, (ZERO,), ZERO),
             For(block, ZERO, blocks, per_block, origin.spans).noting("tested once, into bits"),
             For(earlier, ZERO, blocks, (Store(starts, (earlier + 1,), running),), ()),
@@ -208,12 +208,6 @@ class Filter:
         return {
             loop.var: loop.start + offset for loop, offset in zip(self._nest, offsets, strict=True)
         }
-
-
-def _may_change(exprs: Sequence[Expr], body: Body) -> bool:
-    stored = walk.stored(body)
-    aliased = any(cell.tensor.may_alias(tensor) for cell in walk.loads(*exprs) for tensor in stored)
-    return aliased or not walk.variables(*exprs).isdisjoint(walk.assigned(body))
 
 
 def _expanded(lets: Sequence[Stmt], test: Expr) -> Expr | None:

@@ -25,7 +25,6 @@ from opsmith.ir.expressions import (
 )
 from opsmith.ir.source import Span
 from opsmith.ir.statements import (
-    Allocate,
     Assign,
     Body,
     For,
@@ -36,6 +35,7 @@ from opsmith.ir.statements import (
     Stmt,
     StoreBits,
 )
+from opsmith.passes.strips import scratch
 
 WORD_BITS = 64
 BLOCK_WORDS = 128
@@ -102,7 +102,7 @@ def _listing(places: Tensor, bits: Tensor, block: Var, words: Expr, span: Span) 
         Assign(count, at + cast(op("bit_count", word), I64)),
     )
     return (
-        Allocate(places, (room,), span, ((ZERO, room),)),
+        scratch(places, (room,), span),
         Let(count, ZERO),
         For(index, ZERO, minimum(words - first, BLOCK_WORDS), body, (), Schedule(brief=True)),
     )
