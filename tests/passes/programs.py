@@ -13,6 +13,7 @@ import numpy as np
 FULL = [np.float32, np.float32, np.float64, np.int32, np.int64, np.int16, np.uint8, np.int8]
 ANY = [*FULL, np.float16, ml_dtypes.bfloat16, np.uint16, np.uint32, np.bool_]
 LOOPS = ["range", "range", "range", "parallel", "vectorize", "serial", "reduce"]
+SHAPES = [(3, 70), (37, 3), (19, 21), (1, 133), (70, 5), (5, 4), (2, 35), (40, 1), (33, 18)]
 
 PRELUDE = """
 def whole(x):
@@ -211,11 +212,9 @@ def strided(random, values):
     return view
 
 
-def arguments(random):
+def arguments(random, shapes=SHAPES):
     """Calling this twice with equal generators gives equal arguments in equal layouts."""
-    n, m = random.choice(
-        [(3, 70), (37, 3), (19, 21), (1, 133), (70, 5), (5, 4), (2, 35), (40, 1), (33, 18)]
-    )
+    n, m = random.choice(shapes)
     numbers = np.random.default_rng(random.randrange(1 << 30))
 
     def array(shape, choices):

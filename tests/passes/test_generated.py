@@ -5,6 +5,7 @@ from random import Random
 
 import numpy as np
 import pytest
+from guards import Guarded
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from passes import nests, programs
@@ -32,25 +33,29 @@ def lower_thresholds(patch):
     patch.setattr(compiler, "optimise", functools.partial(pipeline.optimise, checked=True))
 
 
-def outcome(run, seed):
-    arguments = programs.arguments(Random(seed))
+def outcome(run, arguments):
     try:
         return [*run(*arguments), arguments[5]]
     except (IndexError, ZeroDivisionError):
         return []
 
 
-def compare(writer, random):
+def compare(writer, random, shapes=programs.SHAPES, targets=TARGETS):
     source = writer(random).program()
-    kernel = opsmith.Kernel(programs.define(source), target=random.choice(TARGETS))
+    kernel = opsmith.Kernel(programs.define(source), target=random.choice(targets))
     seed = random.randrange(1 << 30)
     try:
-        expected, actual = outcome(kernel.interpret, seed), outcome(kernel, seed)
-        assert len(actual) == len(expected)
-        for x, y in zip(actual, expected, strict=True):
-            assert type(x) is type(y)
-            assert np.asarray(x).dtype == np.asarray(y).dtype
-            np.testing.assert_array_equal(*(np.asarray(z, np.longdouble) for z in (x, y)))
+        expected = outcome(kernel.interpret, programs.arguments(Random(seed), shapes))
+        arguments = programs.arguments(Random(seed), shapes)
+        for at_end in (True, False):
+            guarded = Guarded(arguments, at_end=at_end)
+            actual = outcome(kernel, [*map(guarded, arguments)])
+            assert len(actual) == len(expected)
+            for x, y in zip(actual, expected, strict=True):
+                assert type(x) is type(y)
+                assert np.asarray(x).dtype == np.asarray(y).dtype
+                np.testing.assert_array_equal(*(np.asarray(z, np.longdouble) for z in (x, y)))
+            guarded.check_gaps()
     except Exception as error:
         error.add_note(source)
         raise
