@@ -15,7 +15,7 @@ MAX_VALUES = 512
 MAX_OUTPUTS = 128
 REHEARSAL = 1
 INTERRUPTED = 1 << 32
-"""The failure of a kernel during which a signal handler raised."""
+"""The failure of a kernel during which Python raised, as a signal handler may."""
 BEYOND_CACHE = 24 << 20
 """Bytes of a result that would not be in the cache by the time they are read."""
 
@@ -53,10 +53,12 @@ class Environment(Record):
 class Frame(Record):
     thread_state = Field()  # Nonzero while Python's lock is released.
     queue = Field()  # Where to put deferrable work; 0 to do it now; or REHEARSAL.
+    stream = Field()  # Where a GPU's work goes.
+    launches = Field()  # The driver's handle for each of the variant's.
     output_count = Field()
     mutex = Field()
     failed_chunk = Field()
     failure = Field()
-    raised = Field(3)  # By a signal handler, as `PyErr_Fetch` gives it.
+    raised = Field(3)  # As `PyErr_Fetch` gives it.
     values = Field(MAX_VALUES)  # The result, or the numbers in the failure's message.
     outputs = Field(MAX_OUTPUTS)

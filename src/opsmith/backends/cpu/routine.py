@@ -52,6 +52,8 @@ def _bits_of(dtype: DType) -> DType:
 
 
 class Routine:
+    _MEMORY = "memory"
+
     def __init__(self, program: Program, b: Builder, frame: Value, chunk: Operand) -> None:
         self._program, self._b, self._chunk = program, b, chunk
         self.frame = Frame(frame)
@@ -160,18 +162,23 @@ class Routine:
                 slot = self._program.slots.setdefault(tensor, len(self._program.slots))
                 if slot >= MAX_OUTPUTS:
                     raise KernelError(f"a kernel makes at most {MAX_OUTPUTS} outputs", stmt.span)
-                is_permuted = list(stmt.order) != sorted(stmt.order)
-                steps = map(lanes.value, lanes.layouts.strides[tensor])
-                strides: Operand = self._record([*steps]) if is_permuted else 0
-                arguments = slot, tensor.dtype, len(shape), self._record(shape), strides, size
-                address.set(b.call("opsmith_new_output", self.frame.address, *arguments))
+                head = self.frame.address, slot, tensor.dtype, len(shape), self._record(shape)
+                address.set(self._output(stmt, lanes, head, size))
             else:
                 address.set(self._scratch(tensor, size))
         with b.when(address.get() == 0, likely=False):
             extents = [part for _ in shape for part in (", ", Placeholder(I64))][1:]
-            text = f"there is no memory for {tensor.name}, a {tensor.dtype} tensor of shape ("
-            self.fail(Failure(MemoryError, (text, *extents, ")"), stmt.span), shape)
+            text = f"there is no {self._MEMORY} for {tensor.name}, a {tensor.dtype} tensor"
+            self.fail(Failure(MemoryError, (f"{text} of shape (", *extents, ")"), stmt.span), shape)
         return address.get()
+
+    def _output(
+        self, stmt: s.Allocate, lanes: Lanes, head: Sequence[Operand], size: Value
+    ) -> Value:
+        is_permuted = list(stmt.order) != sorted(stmt.order)
+        steps = map(lanes.value, lanes.layouts.strides[stmt.tensor])
+        strides: Operand = self._record([*steps]) if is_permuted else 0
+        return self._b.call("opsmith_new_output", *head, strides, size)
 
     def _scratch(self, tensor: Tensor, size: Value) -> Value:
         """An allocation inside a loop keeps its block for the next iteration."""
