@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from integrations.kernels import square_plus
 from numpy.exceptions import AxisError
+from operators.record import leaves
+from operators.records import RECORDS
 
 import opsmith
 
@@ -34,9 +36,37 @@ def test_reductions(name, axis, keepdims):
     check(lambda: getattr(opsmith, name)(x, axis, keepdims), expected, 1e-5)
 
 
+@pytest.mark.parametrize(
+    "name", ["add", "minmax", "matmul", "softmax_cross_entropy", "add_rms_norm", "max_pool"]
+)
+def test_operators_agree_with_their_records(name):
+    record = RECORDS[name]
+    call = record.samples(np.random.default_rng(0))[0]
+    lazy = call.converted(lambda x: da.from_array(x, [-(-n // 2) for n in x.shape]))
+    results = leaves(lazy.to(record.operator))
+    found = dask.compute(*results, scheduler="sync")
+    assert [(x.dtype, x.shape) for x in results] == [(x.dtype, x.shape) for x in found]
+    record.check(call, found)
+
+
+def test_the_first_extreme_wins_whatever_its_block():
+    values = np.float32([[0, 1, 7, 0], [7, 7, 0, 0], [0, 0, 0, 7]])
+    x = da.from_array(values, ((2, 0, 1), (2, 2)))
+    check(lambda: opsmith.argmax(x), np.int64(2))
+    check(lambda: opsmith.argmax(da.where(x == 1, np.nan, x)), np.int64(1))
+    check(lambda: opsmith.cumsum(x), values.cumsum())
+
+
+def test_whole_rows_make_blocks_no_larger():
+    result = opsmith.softmax(da.zeros((1000, 1000), dtype=np.float32, chunks=100))
+    assert result.chunksize == (10, 1000)
+
+
 def test_partial_results_are_wide():
     halves = da.from_array(np.float16([2048] + [1] * 20), 1)
     check(lambda: opsmith.sum(halves), np.float16(2068))
+    check(lambda: opsmith.cumsum(halves)[-1], np.float16(2068))
+    check(lambda: opsmith.matmul(halves, np.ones(21, np.float16)), np.float16(2068))
     pixels = da.full(90, 200, dtype=np.uint8, chunks=30)
     check(lambda: opsmith.sum(pixels), np.uint64(18000))
     check(lambda: opsmith.mean(pixels), np.float64(200))
@@ -48,6 +78,8 @@ def test_blocks_of_unknown_length():
     x = da.from_array(values, 30)
     check(lambda: opsmith.mean(x[x > 40]), values[41:].mean())
     check(lambda: opsmith.min(x[x > 40]), values[41])
+    check(lambda: opsmith.add(x[x > 40], 1), values[41:] + 1)
+    check(lambda: opsmith.norm(x[x > 40], 1), values[41:].sum(dtype=float))
     with pytest.raises(ValueError, match="no value"):
         opsmith.min(x[x > 100]).compute()
 
@@ -74,6 +106,8 @@ def test_mistakes_are_reported_at_once():
     x = da.from_array(X, 25)
     for call, error, says in [
         (lambda: square_plus(x, x), TypeError, "map_blocks"),
+        (lambda: opsmith.transpose(x), TypeError, "dask.array's own"),
+        (lambda: opsmith.add(x, x[:3]), ValueError, "does not broadcast"),
         (lambda: opsmith.sum(x, 2), AxisError, "axis 2"),
         (lambda: opsmith.max(x[:0], 0), ValueError, "no value"),
         (lambda: opsmith.sum(x, 0, out=np.zeros(50)), TypeError, "cannot write out"),
