@@ -204,6 +204,22 @@ def test_one_graph_serves_every_size():
         close(torch.autograd.grad(value, x), torch.autograd.grad(plain_loss(x, 3.0), x))
 
 
+def test_symbolic_numbers_are_numbers():
+    def function(x, k):
+        ramp = torch.from_numpy(opsmith.arange(len(x)))
+        return opsmith.divide(x, len(x)) + opsmith.multiply(x, k) + ramp
+
+    x = numbers(9)
+    close(compiled(function, dynamic=True)(x, 0.5), x / 9 + x / 2 + torch.arange(9))
+
+
+def test_a_tensor_of_values_has_gradients():
+    x, values = numbers(9), torch.tensor([1.0, 2.0], requires_grad=True)
+    opsmith.foreach.addcmul([x, x], [x, x], [x, x], values)[1].sum().backward()
+    close(values.grad, torch.tensor([0, x @ x]))
+    close(opsmith.foreach.addcmul([x, x], [x, x], [x, x], values.detach())[0], x + x * x)
+
+
 def test_compiling_writes_and_shapes_that_depend_on_data():
     def function(x, out):
         double_in_place(out, x)

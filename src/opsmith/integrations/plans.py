@@ -111,10 +111,10 @@ class _StandIns(Adapter):
 
     def __init__(self, symbols: Mapping[type, type]) -> None:
         super().__init__()
-        self._symbols, self.numbers = symbols, {int: int, float: float, **symbols}
+        self.symbols, self.numbers = symbols, {int: int, float: float, **symbols}
 
     def argument(self, name: str, value: Any, constant: bool) -> Any:
-        if kind := self._symbols.get(type(value)):
+        if kind := self.symbols.get(type(value)):
             return kind(value) if constant or kind is bool else value
         return super().argument(name, value, constant)
 

@@ -6,7 +6,7 @@ import ctypes
 import enum
 import struct
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,8 +34,12 @@ _ADMITTED: set[np.dtype[Any]] = set()  # NumPy takes microseconds to name a dtyp
 class Adapter:
     """Converts one call's arguments, and gives its results the caller's kind of array."""
 
+    symbols: Mapping[type, type] = {}
+    """For each kind of symbolic number that a trace may pass, the type of what it stands for."""
+
     def __init__(self) -> None:
         self._originals: dict[int, Any] = {}
+        self._arrays: list[Any] = []  # While they live, no result can have one's id.
         self._like: Any = None
 
     def argument(self, name: str, value: Any, constant: bool) -> Any:
@@ -96,6 +100,7 @@ class Adapter:
             _ADMITTED.add(array.dtype)
         require_extents(name, array.shape)
         self._originals[id(array)] = value
+        self._arrays.append(array)
         return array
 
     def _view(self, name: str, value: Any) -> np.ndarray[Any, Any]:

@@ -50,7 +50,7 @@ class Operator(Kernel):
             return super()._adapted(adapter, parameter, value)
         if parameter.output and isinstance(value, list | tuple | int | float | str | np.generic):
             raise TypeError(f"{name} must be a tensor, not {type(value).__name__}")
-        if isinstance(value, self._numbers):
+        if issubclass(adapter.symbols.get(type(value), type(value)), self._numbers):
             return super()._adapted(adapter, parameter, value)
         array = adapter.array(name, value)
         if (dtype := array_type(array, name).dtype) not in (allowed or ANY):

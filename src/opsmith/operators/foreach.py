@@ -15,6 +15,7 @@ import numpy as np
 
 from opsmith import language
 from opsmith.jit.arguments import Adapter
+from opsmith.jit.frameworks import framework_of
 from opsmith.jit.kernel import Kernel
 from opsmith.jit.lists import ListKernel
 from opsmith.language import Constant, Output, grid, isfinite, output_tensor
@@ -80,7 +81,10 @@ class _Scaled(_Each):
         if parameter.name != "value":
             return adapted
         if np.ndim(adapted) == 1 if isinstance(adapted, np.ndarray) else False:
-            return [adapted[n, ...] for n in range(len(adapted))]
+            # A framework's tensor may have been given only a stand-in.
+            source = value if framework_of(value.__class__) else adapted
+            items = [source[n, ...] for n in range(source.shape[0])]
+            return super()._adapted(adapter, parameter, items)
         if any(map(np.ndim, adapted if isinstance(adapted, list) else [adapted])):
             raise ValueError("value must be a number, or have one for each tensor")
         return adapted

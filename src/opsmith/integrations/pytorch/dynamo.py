@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from opsmith.integrations.pytorch import FRAMEWORK
+from opsmith.jit.frameworks import Call
 from opsmith.jit.kernel import Kernel
 
 # Only tensors and plain values can be in a graph, so other objects go by their places here.
@@ -63,4 +65,6 @@ def _unpacked(value: Any) -> Any:
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def _opaque(kernel: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return _unpacked(kernel)(*_unpacked(args), **{k: _unpacked(x) for k, x in kwargs.items()})
+    called, keywords = _unpacked(kernel), {name: _unpacked(x) for name, x in kwargs.items()}
+    # Not by the kernel's own call, which would not know of PyTorch if it were given only numbers.
+    return FRAMEWORK.call(Call(called, called._values(_unpacked(args), keywords), False))

@@ -67,12 +67,13 @@ def _run(name: str, given: list[torch.Tensor], numbers: list[Any]) -> list[torch
 
 def _infer(name: str, given: list[torch.Tensor], numbers: list[Any]) -> list[torch.Tensor]:
     step, leaves = _resolved(name, given, numbers)
+    like = given[0] if given else torch.empty(0, device="cpu")
 
     def size(extent: Any) -> Any:
         return torch.library.get_ctx().new_dynamic_size() if extent is None else extent
 
     return [
-        given[0].new_empty([*map(size, shape)], dtype=getattr(torch, dtype.name))
+        like.new_empty([*map(size, shape)], dtype=getattr(torch, dtype.name))
         for shape, dtype in zip(step.shapes(leaves), step.dtypes, strict=True)
     ]
 
@@ -91,7 +92,6 @@ def _backward(ctx: Any, cotangents: list[Any]) -> tuple[Any, ...]:
     return None, list(itertools.compress(found, step.is_tensor)), None if ctx.numbers else []
 
 
-_library.impl("call", _run, "CPU")
-_library.impl("call", _run, "CUDA")
+_library.impl("call", _run, "CompositeExplicitAutograd")
 torch.library.register_fake(OPERATOR, _infer, lib=_library)
 torch.library.register_autograd(OPERATOR, _backward, setup_context=_save, lib=_library)
