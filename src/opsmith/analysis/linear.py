@@ -9,6 +9,8 @@ from opsmith.ir.dtypes import I64
 from opsmith.ir.expressions import ONE, ZERO, Const, Expr, Load, Op, Var, const
 from opsmith.ir.walk import nodes
 
+_POLYNOMIAL = "add", "sub", "neg", "mul"
+
 
 def terms(expr: Expr) -> dict[Expr, int]:
     """The nonzero multiples that add up to the expression. Its constant is a multiple of ONE."""
@@ -56,11 +58,11 @@ def slope(expr: Expr, var: Var, varying: Set[Var]) -> Expr | None:
     """What adding 1 to `var` adds to the expression, if that depends on nothing in `varying`."""
     if expr is var:
         return ONE
-    if _is_fixed(expr, var, varying):
-        return ZERO
-    if not isinstance(expr, Op) or expr.dtype is not I64:
-        return None
+    if not isinstance(expr, Op) or expr.dtype is not I64 or expr.name not in _POLYNOMIAL:
+        return ZERO if _is_fixed(expr, var, varying) else None
     match expr.name, expr.args, [slope(arg, var, varying) for arg in expr.args]:
+        case _, _, [Const(0)] | [Const(0), Const(0)]:
+            return ZERO
         case "add", _, [Expr() as dx, Expr() as dy]:
             return dx + dy
         case "sub", _, [Expr() as dx, Expr() as dy]:

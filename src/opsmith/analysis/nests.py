@@ -78,13 +78,12 @@ def innermost_cells(body: Body) -> list[Load]:
 
 def flowing_counters(body: Body, layouts: Layouts) -> set[Var]:
     """The counters of the loops that will become one with a long loop around them."""
-    flowing = set()
+    pairs = {}
     for outer in walk.statements(body):
         if isinstance(outer, For) and constant(outer.trips) is None:
             for first, second in pairwise(nest := nest_from(outer)):
-                if continues(first, second, nest[-1].body, layouts) == TRUE:
-                    flowing.add(second.var)
-    return flowing
+                pairs[id(second), id(nest[-1])] = first, second, nest[-1].body
+    return {y.var for x, y, inside in pairs.values() if continues(x, y, inside, layouts) == TRUE}
 
 
 def continues(outer: For, inner: For, body: Body, layouts: Layouts) -> Expr | None:

@@ -51,8 +51,9 @@ class Question:
         relevant = self._moving(*about)
         chosen: list[Expr] = []
         for fact in reversed(facts):
-            mentioned = self._moving(fact)
-            if len(chosen) < _MAX_FACTS and (not mentioned or mentioned & relevant):
+            if len(chosen) == _MAX_FACTS:
+                break
+            if not (mentioned := self._moving(fact)) or mentioned & relevant:
                 chosen.append(fact)
                 relevant |= mentioned
         self._primed = primed
