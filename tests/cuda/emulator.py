@@ -73,6 +73,20 @@ class Status(enum.IntEnum):
     CUDA_SUCCESS = 0
     CUDA_ERROR_OUT_OF_MEMORY = 2
     CUDA_ERROR_NO_DEVICE = 100
+    CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED = 900
+    CUDA_ERROR_UNKNOWN = 999
+
+
+_P, _U, _N = ctypes.c_uint64, ctypes.c_uint, ctypes.c_size_t
+PROTOTYPES = {
+    "cuCtxGetCurrent": [_P],
+    "cuLaunchKernel": [_P, *[_U] * 7, _P, _P, _P],
+    "cuMemsetD8Async": [_P, ctypes.c_ubyte, _N, _P],
+    "cuMemcpyDtoHAsync": [_P, _P, _N, _P],
+    "cuStreamSynchronize": [_P],
+    "cuStreamIsCapturing": [_P, _P],
+}
+"""Of the functions that native code calls."""
 
 
 class Bindings:
@@ -86,7 +100,7 @@ class Bindings:
     def __init__(self):
         self.calls, self.refusals = [], {}
         self.capability, self.capturing, self.backwards = (9, 0), False, False
-        self._contexts, self._copies = {}, []
+        self._contexts, self._copies, self._handles, self._error = {}, [], [None], None
 
     def __getattr__(self, name):
         method = object.__getattribute__(self, f"_{name}")
@@ -100,6 +114,17 @@ class Bindings:
 
         function.__name__ = name
         return function
+
+    def CUresult(self, status):
+        """An assertion cannot pass through native code, so it waits until the status is named."""
+        if error := self._error:
+            self._error = None
+            raise error
+        return Status(status)
+
+    def _handle(self, thing):
+        self._handles.append(thing)
+        return len(self._handles) - 1
 
     def count(self, name):
         return sum(called == name for called, _ in self.calls)
@@ -120,6 +145,20 @@ class Bindings:
     def _cuDevicePrimaryCtxRetain(self, device):
         return 100 + device
 
+    def _cuGetProcAddress(self, symbol, version, flags):
+        def function(*arguments):
+            try:
+                return getattr(self, symbol.decode())(*arguments)[0]
+            except Exception as error:
+                self._error = error
+                return Status.CUDA_ERROR_UNKNOWN
+
+        self._handle(made := ctypes.CFUNCTYPE(ctypes.c_int, *PROTOTYPES[symbol.decode()])(function))
+        return ctypes.cast(made, ctypes.c_void_p).value
+
+    def _cuCtxGetCurrent(self, into):
+        ctypes.c_int64.from_address(into).value = self.contexts[-1] if self.contexts else 0
+
     def _cuCtxPushCurrent(self, context):
         self.contexts.append(context)
 
@@ -131,25 +170,21 @@ class Bindings:
         return _loaded(image[:-1].decode())
 
     def _cuModuleGetFunction(self, module, name):
-        library, counts, _ = module
-        return library[name.decode()], library["resume"], counts[name.decode()]
+        library, sizes, _ = module
+        return self._handle((library[name.decode()], library["resume"], sizes[name.decode()]))
 
     def _cuLaunchKernel(self, function, x, y, z, across, down, deep, shared, stream, table, extra):
         assert self.contexts and 0 < x < 1 << 31
         assert (y, z, across, down, deep, shared, extra) == (1, 1, BLOCK, 1, 1, 0, 0)
-        kernel, resume, count = function
-        words = np.int64([ctypes.c_int64.from_address(pointer).value for pointer in table])
-        assert len(words) == count
+        kernel, resume, sizes = self._handles[function]
+        pointers = (ctypes.c_int64 * len(sizes)).from_address(table)
+        words = np.frombuffer(b"".join(map(ctypes.string_at, pointers, sizes)), np.int64)
         fault = processor.run(kernel, resume, words.ctypes.data, x, self.backwards)
         assert not fault, fault.name
 
     def _cuMemsetD8Async(self, address, byte, size, stream):
         assert self.contexts
         _bytes_at(address, size)[:] = byte
-
-    def _cuMemcpyHtoDAsync(self, address, source, size, stream):
-        assert self.contexts and not self.capturing
-        _bytes_at(address, size)[:] = np.frombuffer(source, np.uint8, size)
 
     def _cuMemcpyDtoHAsync(self, target, address, size, stream):
         assert self.contexts and not self.capturing
@@ -162,16 +197,17 @@ class Bindings:
             self._copies.remove(copy)
             ctypes.memmove(copy[1], copy[2], len(copy[2]))
 
-    def _cuStreamIsCapturing(self, stream):
+    def _cuStreamIsCapturing(self, stream, into):
         assert self.contexts
-        return int(self.capturing)
+        ctypes.c_int.from_address(into).value = self.capturing
 
 
 def install(patch):
     """Put the emulator in the driver's place."""
     bindings = Bindings()
     patch.setattr(driver, "bindings", lambda: bindings)
-    patch.setattr(driver, "device", functools.cache(driver.device.__wrapped__))
+    patch.setitem(driver._devices, 0, None)  # Native code has this dictionary's address.
+    del driver._devices[0]
     return bindings
 
 

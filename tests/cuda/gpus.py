@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -99,14 +100,46 @@ class EmulatedTorch(Torch):
     def __init__(self, patch):
         super().__init__(patch)
         torch, self.bindings = self.torch, emulator.install(patch)
-        framework = importlib.import_module("opsmith.integrations.pytorch").FRAMEWORK
-        patch.setattr(framework, "device", lambda tensor: "cuda:0")
-        for kind in (torch.Tensor, torch.nn.Parameter):  # Native code would see through this.
-            patch.delitem(foreign._records, kind)
+        pytorch = importlib.import_module("opsmith.integrations.pytorch")
+        patch.setattr(pytorch.FRAMEWORK, "device", lambda tensor: "cuda:0")
+        real = pytorch.tensors.LIBRARY
+        dtypes = None, *pytorch.tensors.DTYPES
+        empty = torch._C._dynamo.guards._empty_strided_cpu
+        self._library = replace(real, on_gpu=foreign.Allocator(empty, dtypes, MemoryError, int))
+        words = np.frombuffer(self._library._record, np.int64).copy()
+        self._exchange = _Exchange(int(words[0]), self.STREAM)
+        words[0] = self._exchange.table.ctypes.data
+        patch.setitem(vars(real), "_record", words.tobytes())
+        for kind in real.types:
+            patch.setitem(foreign._records, kind, real._record)
         disguise = {"is_cuda": True, "is_cpu": False, "get_device": lambda _: 0}
-        for name, value in (disguise | {"data_ptr": _device_address}).items():
+        for name, value in disguise.items():
             patch.setattr(torch.Tensor, name, value)
         patch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda _: self.STREAM, raising=False)
+        self.bindings.contexts.append(100)  # As PyTorch leaves it.
+
+
+class _Exchange:
+    """PyTorch's table of DLPack functions, but for where it says that tensors are."""
+
+    _DESCRIBE = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_int64)
+    _STREAM = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64)
+
+    def __init__(self, address, stream):
+        self.table = np.array((ctypes.c_int64 * 7).from_address(address))
+        real = self._DESCRIBE(int(self.table[5]))
+
+        def describe(tensor, into):
+            status, words = real(tensor, into), (ctypes.c_int64 * 6).from_address(into)
+            words[0], words[1], words[5] = _device_address(tensor), 2, 0
+            return status
+
+        def current_stream(kind, number, into):
+            ctypes.c_int64.from_address(into).value = stream
+            return (kind, number) != (2, 0)
+
+        self._functions = self._DESCRIBE(describe), self._STREAM(current_stream)
+        self.table[5:] = [ctypes.cast(x, ctypes.c_void_p).value for x in self._functions]
 
 
 def _device_address(tensor):

@@ -22,7 +22,10 @@ define void @resume(ptr %frame) {
   ret void
 }
 """
-_KERNEL = re.compile(r'define ptx_kernel void @"(\w+)"\((.*?)\)[^{]*\{\n(.*?\n)(.*?)\n\}', re.S)
+_KERNEL = re.compile(
+    r'define ptx_kernel void @"(\w+)"\((.*?)\)\s*(?:nounwind\s*)?\{\n(.*?\n)(.*?)\n\}', re.S
+)
+_TABLE = re.compile(r".* byval\(\[(\d+) x i64\]\) (%\S+)")
 _SHARED = re.compile(r'(@"\w+") = internal addrspace\(3\) global \[(\d+) x i8\].*')
 _ACCESS = re.compile(r"\b(load|store|atomicrmw \w+) (.*?)ptr addrspace\([13]\) (%\S+?),(.*)")
 _TYPE = re.compile(r"(?:<(\d+) x )?(i\d+|float|double)")
@@ -31,16 +34,22 @@ _SHARED_LIMIT, _PARAMETER_LIMIT = 48 << 10, 4096
 
 
 def load(source, allocate_shared):
-    """A library with `resume` and each kernel, and the number of each kernel's parameters."""
-    sizes, counts = dict(_SHARED.findall(source)), {}
+    """A library with `resume` and each kernel, and the sizes of each kernel's parameters."""
+    sizes, taken = dict(_SHARED.findall(source)), {}
 
     def kernel(match):
         name, parameters, label, body = match.groups()
-        parameters = re.findall(r"i64 (%[^,]+)", parameters)
-        counts[name] = len(parameters)
-        assert 8 * len(parameters) <= _PARAMETER_LIMIT
+        if table := _TABLE.fullmatch(parameters):
+            taken[name], loads = (
+                [8 * int(table[1])],
+                f"{table[2]} = bitcast ptr %parameters to ptr\n",
+            )
+        else:
+            words = re.findall(r"i64 (%[^,]+)", parameters)
+            taken[name], loads = [8] * len(words), "".join(map(_loading, enumerate(words)))
+        assert sum(taken[name]) <= _PARAMETER_LIMIT
         assert sum(int(size) for symbol, size in sizes.items() if symbol in body) <= _SHARED_LIMIT
-        return _coroutine(name, parameters, label, body)
+        return _coroutine(name, label + loads, body)
 
     source = _KERNEL.sub(kernel, _SHARED.sub("", source))
     for symbol, size in sizes.items():
@@ -49,19 +58,20 @@ def load(source, allocate_shared):
     module = Module(host())
     module.raw = f'target triple = "{host().triple}"\n{source}{_SUPPORT}'
     imports = {name: library()[name] for name in ("reach", "wait", "received", "incoming")}
-    return machine.Library(machine.object_code(module), ["resume", *counts], imports), counts
+    return machine.Library(machine.object_code(module), ["resume", *taken], imports), taken
 
 
-def _coroutine(name, parameters, label, body):
+def _loading(numbered):
+    n, word = numbered
+    return f"%at{n} = getelementptr i64, ptr %parameters, i64 {n}\n{word} = load i64, ptr %at{n}\n"
+
+
+def _coroutine(name, start, body):
     sites = itertools.count(1)
-    loads = (
-        f"%at{n} = getelementptr i64, ptr %parameters, i64 {n}\n{each} = load i64, ptr %at{n}\n"
-        for n, each in enumerate(parameters)
-    )
     lines = "\n".join(_line(line.strip(), next(sites)) for line in body.splitlines())
     return f"""
 define ptr @{name}(ptr %parameters, ptr %frame, i64 %thread, i64 %block) presplitcoroutine {{
-{label}{"".join(loads)}
+{start}
 %id = call token @llvm.coro.id(i32 64, ptr null, ptr null, ptr null)
 %size = call i64 @llvm.coro.size.i64()
 %fits = icmp ule i64 %size, {FRAME_BYTES}

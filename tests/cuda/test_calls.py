@@ -31,6 +31,27 @@ def test_pytorch_keeps_its_stream_and_need_not_wait(torch_gpu):
         assert bindings.count("cuStreamSynchronize") == 1
 
 
+def test_a_known_call_runs_no_python(torch_gpu, monkeypatch):
+    x, y, keys = torch_gpu.upload([X, X + 1, np.int64([3, 64])])
+
+    def calls():
+        with pytest.raises(IndexError, match="64"):
+            kernels.gather(x, keys)
+        version, same = y._version, opsmith.foreach.div([y, x], 1.0, out=[y, x])
+        assert same[0] is y and y._version > version
+        found = opsmith.sum(x), opsmith.nonzero(x), *opsmith.foreach.norm([x[:0], x[3:5]])
+        assert [each.tolist() for each in torch_gpu.download(found)] == [
+            2016,
+            [[n] for n in range(1, 64)],
+            0,
+            5,
+        ]
+
+    calls()
+    monkeypatch.delattr(opsmith.Kernel, "_call")
+    calls()
+
+
 def test_results_keep_the_layout_of_the_input(torch_gpu):
     x = torch_gpu.upload(np.ones((3, 5, 7), np.float32).transpose(1, 2, 0))
     (found,) = opsmith.foreach.div([x], 2.0)
@@ -162,7 +183,7 @@ def test_each_thread_makes_the_context_current(emulated):
 
 
 def test_exhausted_memory_is_named(gpu):
-    with pytest.raises(MemoryError, match=r"no memory on cuda:0 for counts, .* \(1099511627776\)"):
+    with pytest.raises(MemoryError, match=r"no GPU memory for counts, .* \(1099511627776\)"):
         gpu.run(kernels.histogram, np.int64([1]), 1 << 40)
 
 

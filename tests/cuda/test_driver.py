@@ -1,14 +1,17 @@
 """The calls that the emulator answered, against NVIDIA's own bindings."""
 
+import ctypes
+import importlib.metadata
 import inspect
 import re
 
 import numpy as np
 import pytest
-from cuda import emulator, kernels
+from cuda import emulator
 
 import opsmith
 from opsmith.runtime.cuda import driver
+from opsmith.runtime.cuda.records import DRIVER_FUNCTIONS
 
 real = pytest.importorskip("cuda.bindings.driver")
 
@@ -16,17 +19,12 @@ real = pytest.importorskip("cuda.bindings.driver")
 ROLES = {
     "cuDeviceGetAttribute": "attrib dev",
     "cuModuleGetFunction": "hmod name",
-    "cuLaunchKernel": "f gridDimX gridDimY gridDimZ blockDimX blockDimY blockDimZ sharedMemBytes "
-    "hStream kernelParams extra",
-    "cuMemsetD8Async": "dstDevice uc N hStream",
-    "cuMemcpyHtoDAsync": "dstDevice srcHost ByteCount hStream",
-    "cuMemcpyDtoHAsync": "dstHost srcDevice ByteCount hStream",
+    "cuGetProcAddress": "symbol cudaVersion flags",
 }
 HANDLES = {
     "cuDeviceGetAttribute": real.CUdevice_attribute,
     "cuCtxPushCurrent": real.CUcontext,
     "cuModuleGetFunction": lambda _: real.CUmodule(1),
-    "cuLaunchKernel": lambda _: real.CUfunction(1),
 }
 RESULTS = {
     "cuDeviceGet": "device",
@@ -35,17 +33,16 @@ RESULTS = {
     "cuCtxPopCurrent": "pctx",
     "cuModuleLoadData": "module",
     "cuModuleGetFunction": "hfunc",
-    "cuStreamIsCapturing": "captureStatus",
+    "cuGetProcAddress": "pfn symbolStatus",
 }
 
 
 @pytest.fixture
 def calls(emulated):
-    x = np.ones(64, np.float32)
-    emulated.run(opsmith.foreach.div, [x, x], 2.0)
-    emulated.run(kernels.gather, x, np.int64([1, 2]))
-    made = dict(emulated.bindings.calls)
-    assert set(made) == set(re.findall(r"api\.(cu\w+)", inspect.getsource(driver)))
+    emulated.run(opsmith.sum, np.ones(64, np.float32))
+    named = set(re.findall(r"api\.(cu\w+)", inspect.getsource(driver)))
+    made = {name: arguments for name, arguments in emulated.bindings.calls if name in named}
+    assert set(made) == named
     return made
 
 
@@ -68,6 +65,17 @@ def test_parameters_and_results_are_as_documented(calls):
         assert (status, results) == ("CUresult", RESULTS.get(name, "").split()), name
 
 
+def test_native_calls_have_the_prototypes_in_nvidias_header():
+    files = importlib.metadata.files("nvidia-cuda-runtime")
+    header = next(file for file in files if file.name == "cuda.h").read_text()
+    narrow = {"unsigned int": ctypes.c_uint, "unsigned char": ctypes.c_ubyte}
+    assert tuple(emulator.PROTOTYPES) == DRIVER_FUNCTIONS
+    for name, kinds in emulator.PROTOTYPES.items():
+        parameters = re.search(rf"CUresult CUDAAPI {name}\((.*?)\);", header, re.S)[1].split(",")
+        declared = [narrow.get(x.strip().rpartition(" ")[0], ctypes.c_uint64) for x in parameters]
+        assert declared == kinds, name
+
+
 def test_constants():
     for name, value in vars(emulator.Bindings.CUdevice_attribute).items():
         assert getattr(real.CUdevice_attribute, name) == value
@@ -80,7 +88,7 @@ def test_constants():
 def test_the_bindings_accept_the_arguments(without_a_driver, calls):
     """They convert the arguments first, and only then look for the library."""
     with pytest.raises(TypeError):
-        real.cuMemcpyHtoDAsync(1, [1], 8, 0)
+        real.cuGetProcAddress(1, 0, 0)
     for name, arguments in calls.items():
         handle = [HANDLES.get(name, lambda x: x)(first) for first in arguments[:1]]
         with pytest.raises(RuntimeError, match=r"(?i)driver|libcuda"):

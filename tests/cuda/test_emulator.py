@@ -2,13 +2,16 @@
 
 from array import array
 
+import numpy as np
 import pytest
 from cuda import emulator
 
 from opsmith.backends.cuda import hardware
 from opsmith.backends.cuda.hardware import Region
+from opsmith.backends.cuda.program import Program
 from opsmith.backends.llvm import machine
 from opsmith.ir.dtypes import U32
+from opsmith.ir.gpu import BLOCK
 from opsmith.runtime.cuda import driver
 
 
@@ -43,7 +46,11 @@ def test_faults(emulated):
     for mistake in mistakes:
         with hardware.kernel(module, mistake.__name__, 1) as b:
             mistake(b, Region.at(b.args[0]), hardware.thread_in_block(b))
-    ptx = machine.assembly(module)
-    for name in (mistake.__name__ for mistake in mistakes):
-        with device, pytest.raises(AssertionError, match=name.upper()):
-            device.launch(ptx, name, 1, array("q", [memory.address]), 0)
+    program = Program(machine.assembly(module), tuple(each.__name__ for each in mistakes))
+    parameter = np.int64([memory.address])
+    pointers = np.int64([parameter.ctypes.data])
+    with device:
+        for name, kernel in zip(program.launches, array("q", device.load(program)), strict=True):
+            with pytest.raises(AssertionError, match=name.upper()):
+                launch = kernel, 1, 1, 1, BLOCK, 1, 1, 0, 0, pointers.ctypes.data, 0
+                emulated.bindings.cuLaunchKernel(*launch)

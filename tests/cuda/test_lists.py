@@ -1,15 +1,19 @@
 import numpy as np
+import pytest
 
 import opsmith
 
 
-def test_a_list_is_one_launch(gpu):
+@pytest.mark.parametrize(
+    ("shapes", "launches"), [((1031, 0, 5, (37, 9), 4096, (9, 5)), 2), (range(1, 100), 4)]
+)
+def test_tensors_of_one_kind_share_launches(gpu, shapes, launches):
     rng = np.random.default_rng(0)
-    tensors = [rng.random(n, np.float32) for n in (1031, 0, 5, (37, 9), 4096, (9, 5))]
+    tensors = [rng.random(n, np.float32) for n in shapes]
     found = gpu.run(opsmith.foreach.div, tensors, 3.0)
     for x, y in zip(tensors, found, strict=True):
         np.testing.assert_array_equal(y, x / np.float32(3))
-    assert not gpu.bindings or gpu.bindings.count("cuLaunchKernel") == 1
+    assert not gpu.bindings or gpu.bindings.count("cuLaunchKernel") <= launches
 
 
 def test_every_call_reads_before_any_writes(gpu):

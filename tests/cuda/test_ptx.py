@@ -9,8 +9,6 @@ import pytest
 from cuda import kernels
 
 import opsmith
-from opsmith.backends.cuda import batches, host
-from opsmith.jit.gpu.compiler import schedule
 
 M = np.ones((64, 64), np.float32)
 RGB = np.ones((64, 64, 3), np.uint8)
@@ -53,17 +51,6 @@ def test_it_assembles_without_spills(name, target, tmp_path):
     # The assembler may fuse float operations that name no rounding.
     assert not re.search(r"\.ftz|\.approx|div\.full|\b(add|sub|mul)\.f\d|(atom|red)\.\S*\.f\d", ptx)
     assert assemble(ptx, target, tmp_path) == {"0"}
-
-
-def test_a_batch_assembles(tmp_path):
-    def routine(x):
-        arguments = x, 3.0, None
-        function = schedule(div, arguments, div._describe(arguments)[1]).function
-        return host.generate(function, "sm_80").program, "opsmith_div_0"
-
-    div = opsmith.foreach.div
-    ptx = batches.generate([routine(M), routine(M[0].astype("f8"))], "sm_80")
-    assert re.search(LOADS, ptx) and assemble(ptx, "sm_80", tmp_path) == {"0"}
 
 
 def test_an_unknown_gpu_is_refused():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from opsmith.gradients.attached import attached_to
 from opsmith.ir.source import Span
-from opsmith.jit.arguments import Adapter, signature_of
+from opsmith.jit.arguments import Adapter
 from opsmith.jit.kernel import Kernel
 from opsmith.jit.lists import ListKernel
 from opsmith.jit.variants import Compiled
@@ -68,7 +68,7 @@ class Backward(Kernel):
             words: Sequence[int] = self._describe(arguments, arrays)[1]
             return words
 
-        signature = signature_of(self._describe(arguments)[0])
+        signature = self._signature_of(arguments)
         return schedule(
             self._captures(signature),
             self._names,

@@ -17,7 +17,8 @@ from opsmith.integrations.outlines import New, Outline, Passed
 from opsmith.integrations.shapes import Shape
 from opsmith.jit.arguments import Adapter, signature_of
 from opsmith.jit.frameworks import Call, framework_of, require_host
-from opsmith.jit.kernel import Kernel, lock
+from opsmith.jit.kernel import Kernel
+from opsmith.jit.specialiser import lock
 from opsmith.language.errors import KernelError
 from opsmith.runtime.fingerprint import digest
 

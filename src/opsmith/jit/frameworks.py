@@ -55,9 +55,7 @@ class Framework:
 
     def view(self, name: str, tensor: Any) -> np.ndarray[Any, Any]:
         """The tensor's own memory, which is read-only unless a kernel may write it."""
-        if (array := foreign.from_dlpack(tensor)) is None:
-            raise foreign.unreadable(name, getattr(tensor, "dtype", "an unknown dtype"))
-        return array
+        return foreign.from_dlpack(name, tensor)
 
     def stand_in(self, name: str, tensor: Any) -> np.ndarray[Any, Any]:
         """An array with the dtype and the rank of a tensor, which may be only a trace's symbol."""

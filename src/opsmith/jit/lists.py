@@ -5,14 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from opsmith.jit.arguments import Adapter
-from opsmith.jit.kernel import Candidate, Kernel, lock
+from opsmith.jit.kernel import Kernel
+from opsmith.jit.processors import CPU, Processor
+from opsmith.jit.specialiser import Candidate, lock
 from opsmith.language.signature import Parameter
-from opsmith.runtime import dispatch, foreign
 from opsmith.runtime.dispatch import Mode, Outcome
 
 
@@ -34,25 +36,25 @@ class ListKernel(Kernel):
             raise TypeError(f"{name} must be a list of tensors, not {type(value).__name__}")
         return adapted(adapter, parameter, value)
 
-    def _run(self, arguments: tuple[Any, ...], mode: Mode = Mode.LISTS) -> Any:
+    def _run(self, arguments: tuple[Any, ...], on: Processor = CPU, mode: Mode = Mode.LISTS) -> Any:
         self._require_equal_lengths(arguments)
         variants, candidates = tuple[Candidate, ...](), dict[int, Iterator[Candidate]]()
-        result = dispatch.invoke(self._parameters, arguments, self._variants, mode | Mode.WATCH)
+        result = self._invoke(arguments, self._variants, mode | Mode.WATCH, on)
         while isinstance(result, int) and result < 0:
             if ~result not in candidates:
-                candidates[~result] = self._candidates(_item(arguments, ~result))
+                candidates[~result] = self._candidates(_item(arguments, ~result), on)
             with lock:
                 variants += (next(candidates[~result]),)
-            result = dispatch.invoke(self._parameters, arguments, variants, mode)
+            result = self._invoke(arguments, variants, mode, on)
         if result != Outcome.READY:
             return result
-        self._rehearse(arguments)  # Most mistakes show before anything is copied.
-        return self._on_copies(arguments, super()._run)
+        self._rehearse(arguments, on)  # Most mistakes show before anything is copied.
+        return self._on_copies(arguments, partial(super()._run, on=on), on)
 
-    def _rehearse(self, arguments: tuple[Any, ...]) -> None:
+    def _rehearse(self, arguments: tuple[Any, ...], on: Processor = CPU) -> None:
         for position, call in enumerate(self._calls(arguments)):
             with self._naming(arguments, position):
-                super()._rehearse(call)
+                super()._rehearse(call, on)
 
     def _calls(self, arguments: tuple[Any, ...]) -> list[tuple[Any, ...]]:
         self._require_equal_lengths(arguments)
@@ -64,24 +66,24 @@ class ListKernel(Kernel):
         return _item(arguments, 0)
 
     def _interpreted(self, arguments: tuple[Any, ...]) -> Any:
-        self._require_equal_lengths(arguments)
-        return self._on_copies(arguments, super()._interpreted)
+        return self._on_copies(arguments, super()._interpreted, CPU)
 
-    def _on_copies(self, arguments: tuple[Any, ...], run: Callable[..., Any]) -> list[Any]:
+    def _on_copies(
+        self, arguments: tuple[Any, ...], run: Callable[..., Any], on: Processor
+    ) -> list[Any]:
         """Make the calls one by one, each writing copies that go back only when all are done."""
         results, pairs = [], []
-        for position in range(len(arguments[0])):
-            call = list(_item(arguments, position))
+        for position, call in enumerate(map(list, self._calls(arguments))):
             for number, (parameter, array) in enumerate(zip(self._names, call, strict=True)):
                 if parameter.output and isinstance(array, np.ndarray):
-                    call[number] = array.copy()
-                    call[number].flags.writeable = array.flags.writeable
+                    call[number] = on.copy(array)
+                    if not array.flags.writeable:
+                        call[number].flags.writeable = False
                     pairs.append((array, call[number]))
             with self._naming(arguments, position):
                 results.append(run(tuple(call)))
         for array, copy in pairs:
-            array[...] = copy
-            foreign.touch(array)
+            on.assign(array, copy)
         originals = {id(copy): array for array, copy in pairs}
         return [_restored(result, originals) for result in results]
 

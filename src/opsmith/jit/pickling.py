@@ -13,7 +13,8 @@ from typing import Any
 
 import cloudpickle
 
-from opsmith.jit.kernel import Kernel, lock
+from opsmith.jit.kernel import Kernel
+from opsmith.jit.specialiser import lock
 from opsmith.language import source
 
 _MAX_KEPT_BYTES = 1 << 20

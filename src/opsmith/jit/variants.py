@@ -43,7 +43,10 @@ class Compiled:
 
         for dtype in self.outputs:
             dispatch.register(dtype)
-        return Library(self.code, [ENTRY], library.symbols())
+        return Library(self.code, [ENTRY], self.imports())
+
+    def imports(self) -> dict[str, int]:
+        return library.symbols()
 
 
 class Variant:
@@ -55,19 +58,22 @@ class Variant:
         captures: Captures,
         passed: Sequence[int],
         key: Sequence[int],
+        on_gpu: tuple[bytes, bytes] | None,
         *,
         built_in: bool,
     ) -> None:
         """`passed` is the part of the key that comes before the captured arrays."""
         self._compiled, self._captures, self._built_in = compiled, captures, built_in
-        self.key = dispatch.words(key)
+        self._on_gpu = on_gpu
+        place = [*map(dispatch.address, on_gpu)] if on_gpu else [0, 0]
+        self.key = dispatch.words([*place, *key])
         arrays = [id(captures[path]) for path in compiled.arrays]
         watches = [] if built_in else captures.watches
         written = [position for position, writes in enumerate(compiled.written) if writes]
         total = sum(word * (2 * position + 1) for position, word in enumerate(passed))
         wrapped = (total + (1 << 63)) % (1 << 64) - (1 << 63)
-        header = compiled.linked[ENTRY], wrapped, *map(len, (key, arrays, watches, written))
-        start = dispatch.words([*header, *key, *arrays])
+        header = compiled.linked[ENTRY], *place, wrapped
+        start = dispatch.words([*header, *map(len, (key, arrays, watches, written)), *key, *arrays])
         self.record = start + dispatch.watch_table(watches) + dispatch.words(written)
 
     def exception(self, number: int, data: bytes) -> BaseException:

@@ -56,6 +56,28 @@ class Outcome(enum.IntEnum):
 NO_DEFAULT = object()
 
 
+class DeviceArray(np.ndarray[Any, Any]):
+    """Describes memory on a GPU. NumPy would crash on the cells, so users never get one."""
+
+    __slots__ = ()
+    __array_ufunc__ = None  # type: ignore[assignment]
+
+    def __repr__(self) -> str:
+        """For debuggers and tracebacks, which show a frame's variables."""
+        return f"<{self.dtype} tensor of shape {self.shape} on a GPU>"
+
+    __str__ = __repr__
+
+
+def address(record: bytes) -> int:
+    return id(record) + bytes.__basicsize__ - 1
+
+
+def items_address(items: tuple[Any, ...]) -> int:
+    """A tuple's items are a record of their addresses."""
+    return id(items) + tuple.__basicsize__
+
+
 def words(values: Iterable[int]) -> bytes:
     return array("q", values).tobytes()
 
@@ -129,12 +151,18 @@ class Dispatcher(_Native):  # type: ignore[misc]
         slot.value = _symbols()["opsmith_vectorcall"]
 
 
-def invoke(table: bytes, arguments: tuple[Any, ...], variants: tuple[Any, ...], mode: Mode) -> Any:
+def invoke(
+    table: bytes,
+    arguments: tuple[Any, ...],
+    variants: tuple[Any, ...],
+    mode: Mode,
+    stream: bytes | None,
+) -> Any:
     """The result of the first variant that suits, NotImplemented if none does, or READY.
 
     For lists, ~n instead of NotImplemented names the position that no variant suits.
     """
-    return function("opsmith_invoke", 4)(table, arguments, variants, mode)
+    return function("opsmith_invoke", 5)(table, arguments, variants, mode, stream)
 
 
 def describe(
@@ -174,8 +202,8 @@ def _teach(dtype: DType, descriptor: np.dtype[Any]) -> None:
 @functools.cache
 def _symbols() -> dict[str, int]:
     symbols = library.symbols()
-    connect = ctypes.PYFUNCTYPE(None, ctypes.py_object)(symbols["opsmith_connect_numpy"])
-    connect(importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API)
+    connect = ctypes.PYFUNCTYPE(None, *[ctypes.py_object] * 2)(symbols["opsmith_connect_numpy"])
+    connect(importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API, DeviceArray)
     # C's long long and long are different types to NumPy, even where both have 64 bits.
     _teach(DType.int64, np.dtype(np.longlong))
     _teach(DType.uint64, np.dtype(np.ulonglong))

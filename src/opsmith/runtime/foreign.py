@@ -6,7 +6,7 @@ import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,15 @@ _records: dict[type, bytes] = {}
 _libraries: list[Library] = []  # A record holds only the addresses of a library's functions.
 
 
+class Allocator(NamedTuple):
+    """As `cuda.records.Allocator` describes."""
+
+    empty: Callable[[tuple[int, ...], tuple[int, ...], Any], Any]
+    dtypes: tuple[Any, ...]
+    exhausted: type[Exception]
+    device: Callable[[], int] | None = None
+
+
 @dataclass(frozen=True)
 class Library:
     """Tensors that native code borrows. The functions are called there, so they should be C's."""
@@ -41,6 +50,7 @@ class Library:
     is_tracking: Callable[[], bool] | None = None
     """When both hold, the call must be recorded for its gradient."""
     on_write: Callable[[tuple[Any]], object] | None = None
+    on_gpu: Allocator | None = None
 
     def register(self) -> None:
         """From now on, calls on these tensors skip Python."""
@@ -64,7 +74,8 @@ class Library:
         slot = 0 if exchange else _slot_offset(first)
         functions = self.is_lazy, self.is_tracked, self.is_tracking, self.on_write
         addresses = (0 if function is None else id(function) for function in functions)
-        return dispatch.words([exchange, id(first), slot, id(self.modes), *addresses])
+        allocator = dispatch.items_address(self.on_gpu) if self.on_gpu else 0
+        return dispatch.words([exchange, id(first), slot, id(self.modes), *addresses, allocator])
 
 
 def touch(array: np.ndarray[Any, Any]) -> None:
@@ -72,14 +83,18 @@ def touch(array: np.ndarray[Any, Any]) -> None:
     dispatch.function("opsmith_touch", 1)(array)
 
 
-def from_dlpack(tensor: Any) -> np.ndarray[Any, Any] | None:
-    """A view, writable only if the producer says so. NumPy's own function lacks bfloat16."""
-    capsule, address, writable = export(tensor)
+def from_dlpack(
+    name: str, tensor: Any, *, writable: bool = False, **options: Any
+) -> np.ndarray[Any, Any]:
+    """A view, also writable if the producer says so. NumPy's own function lacks bfloat16."""
+    capsule, address, declared = _export(tensor, **options)
     view = dispatch.function("opsmith_view_described", 3)
-    return _with_bfloat16(lambda: view(address, capsule, writable))
+    if (array := _with_bfloat16(lambda: view(address, capsule, writable or declared))) is None:
+        raise unreadable(name, getattr(tensor, "dtype", "an unknown dtype"))
+    return array
 
 
-def export(tensor: Any, **options: Any) -> tuple[object, int, bool]:
+def _export(tensor: Any, **options: Any) -> tuple[object, int, bool]:
     """A capsule, the address of its DLTensor, and whether that may be written.
 
     The capsule is left unconsumed, so it frees the tensor when it is dropped.

@@ -6,6 +6,7 @@ import ctypes
 import importlib
 import os
 import threading
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from opsmith.runtime import cache, limits, threads
@@ -18,11 +19,10 @@ if TYPE_CHECKING:
 # The modules of `runtime.native` whose `define` adds to the library.
 _GENERATORS = (
     "interrupts", "threads", "memory", "clear", "frames", "arguments", "queue", "dlpack", "foreign",
-    "call", "lists",
+    "streams", "call", "lists",
 )  # fmt: skip
 # Exported functions with this prefix are called once after linking, in order and with the GIL.
 _INITIALISER = "opsmith_initialise_"
-_CACHE_KEY = "the runtime library"
 
 
 class _Linked(NamedTuple):
@@ -31,6 +31,7 @@ class _Linked(NamedTuple):
 
 
 _linked: _Linked | None = None
+_extensions: dict[str, dict[str, int]] = {}
 _lock = threading.RLock()
 # A child must not inherit the lock from a thread that it does not have.
 os.register_at_fork(
@@ -47,11 +48,19 @@ def symbols() -> dict[str, int]:
     return dict(_load().symbols)
 
 
-def generate(target: Target) -> Module:
+def extension(name: str) -> dict[str, int]:
+    """The symbols of a module of `runtime.native` that few programs need, linked on its own."""
+    with _lock:
+        if name not in _extensions:
+            _extensions[name] = _linked_for_good(_image((name,)), symbols()).symbols
+        return _extensions[name]
+
+
+def generate(target: Target, generators: Sequence[str] = _GENERATORS) -> Module:
     from opsmith.backends.llvm.builder import Module
 
     module = Module(target)
-    for name in _GENERATORS:
+    for name in generators:
         importlib.import_module(f"opsmith.runtime.native.{name}").define(module)
     return module
 
@@ -60,30 +69,36 @@ def _load() -> _Linked:
     global _linked
     with _lock:
         if _linked is None:
-            _linked = _link(next(iter(cache.load(_CACHE_KEY)), None) or _compile())
+            _linked = _link(_image(_GENERATORS))
         return _linked
 
 
-def _compile() -> bytes:
+def _image(generators: tuple[str, ...]) -> bytes:
     """A line of exported names, followed by the object code."""
+    for image in cache.load(key := f"the runtime library of {generators}"):
+        return image
     from opsmith.backends.llvm import machine, target
 
-    module = generate(target.host())
+    module = generate(target.host(), generators)
     image = " ".join(module.exports()).encode() + b"\n" + machine.object_code(module)
-    cache.store(_CACHE_KEY, image)
+    cache.store(key, image)
     return image
 
 
-def _link(image: bytes) -> _Linked:
+def _linked_for_good(image: bytes, imports: dict[str, int]) -> _Linked:
     from opsmith.backends.llvm.machine import Library
 
-    threads.get_num_threads()  # A bad setting is reported before anything is linked for good.
     header, _, code = image.partition(b"\n")
     names = header.decode().split()
-    linked = Library(code, names, {})
+    linked = Library(code, names, imports)
     # Workers, fork handlers and arrays' deallocators run this code even as the interpreter exits.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(linked))
-    addresses = {name: linked[name] for name in names}
+    return _Linked(linked, {name: linked[name] for name in names})
+
+
+def _link(image: bytes) -> _Linked:
+    threads.get_num_threads()  # A bad setting is reported before anything is linked for good.
+    linked, addresses = _linked_for_good(image, {})
     threads.attach(addresses)
     ctypes.c_uint64.from_address(addresses["opsmith_clock"]).value = (
         threading.main_thread().ident or 0
@@ -92,7 +107,7 @@ def _link(image: bytes) -> _Linked:
     allowed = limits.setting("MALLOC_TRIM_THRESHOLD_")
     retained = min(1 << 30, limits.memory() // 16, 1 << 30 if allowed is None else allowed)
     ctypes.c_int64.from_address(addresses["opsmith_memory_limit"]).value = retained
-    for name in names:
+    for name in addresses:
         if name.startswith(_INITIALISER):
             ctypes.PYFUNCTYPE(None)(addresses[name])()
     return _Linked(linked, addresses)

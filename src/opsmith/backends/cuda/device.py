@@ -34,6 +34,10 @@ class DeviceRoutine(NamedTuple):
     """What the parameters hold, after the first, which is the address for a failure's report."""
     program: Program
 
+    @property
+    def parameters(self) -> int:
+        return 1 + len(self.names)
+
     def emit(self, b: Builder, parameters: Sequence[Value], block: Value) -> None:
         launch, (report, *words) = self.launch, parameters
         thread = _Thread(b, self.program.layouts, walk.stored(launch.body), {})

@@ -8,6 +8,7 @@ from typing import Any
 
 from llvmlite import ir
 
+from opsmith.backends.cuda.program import PARAMETER_WORDS
 from opsmith.backends.llvm.builder import Builder, Module
 from opsmith.backends.llvm.target import Target
 from opsmith.backends.llvm.values import Operand, Value, llvm_type
@@ -26,6 +27,18 @@ def kernel(module: Module, name: str, parameters: int) -> Iterator[Builder]:
     with module.function(name, [I64] * parameters) as b:
         b.raw.function.calling_convention = "ptx_kernel"
         yield b
+
+
+@contextmanager
+def kernel_of_table(module: Module, name: str) -> Iterator[tuple[Builder, Region]]:
+    """Its one parameter is as large as a launch allows, and is read where the driver puts it."""
+    table = ir.ArrayType(llvm_type(I64), PARAMETER_WORDS).as_pointer()
+    function = module.declare(name, ir.VoidType(), [table])
+    function.calling_convention = "ptx_kernel"
+    function.args[0].add_attribute("byval")
+    b = Builder(module, function, [I64], None)
+    yield b, Region(b, b.raw.bitcast(function.args[0], ir.PointerType()))
+    b.raw.ret_void()
 
 
 def thread_in_block(b: Builder) -> Value:

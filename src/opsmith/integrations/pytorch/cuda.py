@@ -1,19 +1,20 @@
-"""PyTorch's CUDA tensors."""
+"""PyTorch's CUDA tensors, in the calls that native code leaves to Python."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from opsmith.integrations.pytorch import tensors
 from opsmith.ir.dtypes import DType
-from opsmith.runtime.cuda.tensors import DeviceLibrary, DeviceTensor
+from opsmith.runtime.cuda.tensors import DeviceLibrary
 
 
 class _Tensors(DeviceLibrary):
-    follows_stream = True
+    follows_stream = is_writable = True
 
     def device(self, tensor: Any) -> int:
         return int(tensor.get_device())
@@ -21,26 +22,15 @@ class _Tensors(DeviceLibrary):
     def stream(self, device: int) -> int:
         return int(torch._C._cuda_getCurrentRawStream(device))  # Which makes no `Stream` object.
 
-    def describe(self, name: str, tensor: Any, stream: int) -> DeviceTensor:
-        tensors.element_type(name, tensor)
-        dtype, address = tensors.DTYPES[tensor.dtype], tensor.data_ptr()
-        if not address and tensor.numel():
-            raise ValueError(f"{name} has no memory that a kernel could read")
-        strides = [stride * dtype.size for stride in tensor.stride()]
-        return DeviceTensor(tensor, dtype, address, True, tensor.shape, strides)
+    def view(self, name: str, tensor: Any, stream: int) -> np.ndarray[Any, Any]:
+        return tensors.borrowed(name, tensor)
 
-    def empty(
-        self, like: Any, shape: Sequence[int], dtype: DType, order: Sequence[int], stream: int
-    ) -> tuple[Any, int]:
+    def empty(self, like: Any, shape: Sequence[int], strides: Sequence[int], dtype: DType) -> Any:
         kind = getattr(torch, dtype.name)
         try:
-            made = torch.empty_permuted(tuple(shape), tuple(order), dtype=kind, device=like.device)
+            return torch.empty_strided(shape, strides, dtype=kind, device=like.device)
         except torch.OutOfMemoryError as error:
             raise MemoryError from error
-        return made, made.data_ptr()
-
-    def touch(self, tensor: Any) -> None:
-        torch._C._increment_version((tensor,))
 
 
 LIBRARY = _Tensors()

@@ -12,7 +12,7 @@ import torch
 from torch.autograd import forward_ad
 
 from opsmith.ir.dtypes import DType
-from opsmith.runtime.foreign import Library, unreadable
+from opsmith.runtime.foreign import Allocator, Library, unreadable
 
 if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
     raise ImportError(
@@ -24,6 +24,14 @@ _TRACING = (
     (torch._C._len_torch_dispatch_stack, 0),
     (torch._C._is_torch_function_mode_enabled, False),
     (torch._C._is_tracing, False),
+)
+DTYPES = {getattr(torch, dtype.name): dtype for dtype in DType}
+_ON_GPU = torch.version.cuda and Allocator(
+    # What `torch.compile`'s own code allocates with, at half the cost of `torch.empty`.
+    torch._C._dynamo.guards._empty_strided_cuda,
+    (None, *DTYPES),
+    torch.OutOfMemoryError,
+    torch._C._cuda_getDevice,
 )
 LIBRARY = Library(
     (torch.Tensor, torch.nn.Parameter),
@@ -37,8 +45,8 @@ LIBRARY = Library(
     is_tracked=operator.attrgetter("requires_grad"),
     is_tracking=torch.is_grad_enabled,
     on_write=torch._C._increment_version,
+    on_gpu=_ON_GPU,
 )
-DTYPES = {getattr(torch, dtype.name): dtype for dtype in DType}
 
 
 def is_traced(leaves: Sequence[Any]) -> bool:
@@ -63,9 +71,13 @@ def _numpy_dtype(dtype: torch.dtype) -> np.dtype[Any]:
 
 
 def view(name: str, tensor: torch.Tensor) -> np.ndarray[Any, Any]:
-    if (array := LIBRARY.view(tensor.resolve_neg())) is not None:
-        return array
-    dtype = element_type(name, tensor)
     if tensor._is_zerotensor():
-        return np.broadcast_to(np.zeros((), dtype), tensor.shape)
+        return np.broadcast_to(np.zeros((), element_type(name, tensor)), tensor.shape)
+    return borrowed(name, tensor.resolve_neg())
+
+
+def borrowed(name: str, tensor: torch.Tensor) -> np.ndarray[Any, Any]:
+    if (array := LIBRARY.view(tensor)) is not None:
+        return array
+    element_type(name, tensor)
     raise ValueError(f"{name} has no memory that a kernel could read")

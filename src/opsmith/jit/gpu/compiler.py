@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from opsmith.backends.cuda.host import generate
@@ -11,7 +11,8 @@ from opsmith.backends.llvm import machine
 from opsmith.ir.expressions import Var
 from opsmith.ir.statements import Function
 from opsmith.jit.compiler import Scheduled
-from opsmith.jit.gpu.variants import GpuCompiled
+from opsmith.jit.gpu.calls import GpuCompiled
+from opsmith.jit.specialiser import Specialiser
 from opsmith.language.errors import KernelTypeError
 from opsmith.passes.gpu.pipeline import PASSES
 from opsmith.passes.pipeline import optimise
@@ -20,8 +21,8 @@ if TYPE_CHECKING:
     from opsmith.jit.kernel import Kernel
 
 
-def schedule(kernel: Kernel, arguments: tuple[Any, ...], words: Sequence[int]) -> Scheduled:
-    """The arguments may be stand-ins for the tensors that the words describe."""
+def schedule(kernel: Specialiser, arguments: tuple[Any, ...]) -> Scheduled:
+    words = kernel._describe(arguments)[1]
 
     def optimiser(function: Function, given: Mapping[Var, int]) -> Function:
         if captured := set(function.words[len(words) :]):
@@ -30,14 +31,13 @@ def schedule(kernel: Kernel, arguments: tuple[Any, ...], words: Sequence[int]) -
                 f"{function.name} captures {name}, a NumPy array, which a GPU cannot read: pass it "
                 "as a tensor on that GPU"
             )
-        pairs = zip(function.words, words, strict=True)
-        return optimise(function, {word: value for word, value in pairs if word in given}, PASSES)
+        return optimise(function, given, PASSES)
 
     return kernel._schedule(arguments, optimiser)
 
 
-def compiled(scheduled: Scheduled, target: str) -> GpuCompiled:
-    module, program, failures = generate(scheduled.function, target)
+def compiled(kernel: Specialiser, scheduled: Scheduled, target: str) -> GpuCompiled:
+    module, program, failures = generate(scheduled.function, target, batched=kernel._takes_lists)
     code, fingerprints = machine.object_code(module), scheduled.captures.fingerprints
     written = scheduled.source.written
     return GpuCompiled(code, failures, fingerprints, (), frozenset(), written, program)
@@ -47,9 +47,6 @@ def assembly(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any], targ
     """The PTX for CUDA tensors, or for those that the CPU's tensors would be."""
     if target not in TARGETS:
         raise ValueError(f"unknown target {target!r}: the GPUs are {', '.join(TARGETS)}")
-    if call := kernel._on_gpu(kernel._values(args, kwargs)):
-        scheduled = call.schedule()
-    else:
-        arguments = kernel._sample(kernel._bind(args, kwargs).arguments)
-        scheduled = schedule(kernel, arguments, kernel._describe(arguments)[1])
-    return generate(scheduled.function, target).program.ptx
+    call = kernel._on_gpu(kernel._values(args, kwargs)) or kernel._bind(args, kwargs)
+    scheduled = schedule(kernel, kernel._sample(call.arguments))
+    return generate(scheduled.function, target, batched=kernel._takes_lists).program.ptx

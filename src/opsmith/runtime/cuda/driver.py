@@ -1,15 +1,22 @@
-"""Every call that Opsmith makes of the CUDA driver."""
+"""The calls that Python makes of the CUDA driver, and the handing of the others to native code."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
 import importlib
-from array import array
-from typing import Any
+from typing import Any, NoReturn
 
-from opsmith.backends.cuda.program import ARCHITECTURES
-from opsmith.ir.gpu import BLOCK
+from opsmith.backends.cuda.program import ARCHITECTURES, Program
+from opsmith.runtime import dispatch, library
+from opsmith.runtime.cuda.records import DRIVER_FUNCTIONS
+
+CAPTURE_UNSUPPORTED = 900
+_OUT_OF_MEMORY = 2
+_INTERFACE = 12000
+"""The version of CUDA whose signatures native code uses."""
+
+_devices: dict[int, tuple[bytes, Device]] = {}
 
 
 class CudaError(RuntimeError):
@@ -26,9 +33,17 @@ def bindings() -> Any:
         ) from error
 
 
-@functools.cache
+def symbols() -> dict[str, int]:
+    """All that a program's host code may call."""
+    return library.symbols() | library.extension("cuda")
+
+
 def device(number: int) -> Device:
-    return Device(bindings(), number)
+    if number not in _devices:
+        made = Device(bindings(), number)
+        _devices.setdefault(number, (made.record, made))
+        ctypes.c_int64.from_address(library.symbols()["opsmith_devices"]).value = id(_devices)
+    return _devices[number][1]
 
 
 class Device:
@@ -55,8 +70,10 @@ class Device:
         self.target = f"sm_{max(suited)}"
         self._context = self._call(api.cuDevicePrimaryCtxRetain, handle)
         # Never unloaded, because a stream or a captured graph may yet run them.
-        self._modules: dict[str, Any] = {}
-        self._functions: dict[tuple[str, str], Any] = {}
+        self._loaded: dict[Program, bytes] = {}
+        self._refusal = self._refuse  # The record has its address.
+        head = int(self._context), id(self._refusal), symbols()["opsmith_cuda_flush"]
+        self.record = dispatch.words([*head, *map(self._address, DRIVER_FUNCTIONS)])
 
     def __enter__(self) -> None:
         self._call(self._api.cuCtxPushCurrent, self._context)
@@ -64,44 +81,32 @@ class Device:
     def __exit__(self, *raised: object) -> None:
         self._api.cuCtxPopCurrent()
 
-    def launch(self, ptx: str, name: str, blocks: int, words: array[int], stream: int) -> None:
-        """Each of the kernel's parameters is one word."""
-        function = self._functions.get((ptx, name))
-        if function is None:
-            function = self._functions[ptx, name] = self._function(ptx, name)
-        start, count = words.buffer_info()
-        pointers = array("Q", range(start, start + count * words.itemsize, words.itemsize))
-        sizes = blocks, 1, 1, BLOCK, 1, 1
-        self._call(self._api.cuLaunchKernel, function, *sizes, 0, stream, pointers, 0)
-
-    def clear(self, address: int, size: int, stream: int) -> None:
-        self._call(self._api.cuMemsetD8Async, address, 0, size, stream)
-
-    def write(self, address: int, words: array[int], stream: int) -> None:
-        """The driver has staged a copy of pageable memory by the time it returns."""
-        self._call(self._api.cuMemcpyHtoDAsync, address, words, len(words) * words.itemsize, stream)
-
-    def read(self, address: int, size: int, stream: int) -> bytes:
-        buffer = ctypes.create_string_buffer(size)
-        self._call(self._api.cuMemcpyDtoHAsync, ctypes.addressof(buffer), address, size, stream)
-        self.wait(stream)
-        return buffer.raw
+    def load(self, program: Program) -> bytes:
+        """The handle of each of its kernels, as words that stay for good."""
+        if program not in self._loaded:
+            api, names = self._api, (name.encode() for name in program.launches)
+            module = self._call(api.cuModuleLoadData, program.ptx.encode() + b"\0")
+            handles = (int(self._call(api.cuModuleGetFunction, module, name)) for name in names)
+            self._loaded[program] = dispatch.words(handles)
+        return self._loaded[program]
 
     def wait(self, stream: int) -> None:
         self._call(self._api.cuStreamSynchronize, stream)
 
-    def is_capturing(self, stream: int) -> bool:
-        return bool(int(self._call(self._api.cuStreamIsCapturing, stream)))
-
-    def _function(self, ptx: str, name: str) -> Any:
-        if ptx not in self._modules:
-            self._modules[ptx] = self._call(self._api.cuModuleLoadData, ptx.encode() + b"\0")
-        return self._call(self._api.cuModuleGetFunction, self._modules[ptx], name.encode())
+    def _address(self, name: str) -> int:
+        if found := self._call(self._api.cuGetProcAddress, name.encode(), _INTERFACE, 0):
+            return int(found)
+        raise CudaError(f"NVIDIA's driver lacks {name}: CUDA 12 or later is needed")
 
     def _call(self, function: Any, *arguments: Any) -> Any:
-        """The bindings give a tuple: a status, and the result if there is one."""
-        answer = function(*arguments)
-        if int(status := answer[0]):
-            kind = MemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else CudaError
-            raise kind(f"{function.__name__} failed on cuda:{self.number} with {status.name}")
-        return answer[-1]
+        """The bindings give a tuple: a status, then any results."""
+        status, *results = function(*arguments)
+        if int(status):
+            self._refuse(function.__name__, int(status))
+        return next(iter(results), None)
+
+    def _refuse(self, name: str, status: int) -> NoReturn:
+        if status == CAPTURE_UNSUPPORTED and name == "cuMemcpyDtoHAsync":
+            raise CudaError("this kernel waits for the GPU, so a CUDA graph cannot capture it")
+        kind = MemoryError if status == _OUT_OF_MEMORY else CudaError
+        raise kind(f"{name} failed on cuda:{self.number} with {self._api.CUresult(status).name}")

@@ -83,7 +83,7 @@ def unpack_arrays(into: Unpacked, arrays: Value, count: Value) -> Value:
 def _one(into: Unpacked, argument: Value, constant: Value) -> Value:
     b = argument.b
     succeeded = b.variable(b.value(True, BOOL))
-    with b.branch(Object(argument).type == numpy(b).array_type) as (array, other):
+    with b.branch(objects.is_array(argument)) as (array, other):
         with array:
             succeeded.set(b.call("arguments.array", into.address, argument, returns=BOOL))
         with other:

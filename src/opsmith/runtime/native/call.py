@@ -8,11 +8,13 @@ from opsmith.backends.llvm.records import WORD, Field, Record
 from opsmith.backends.llvm.values import Value, select
 from opsmith.ir.dtypes import BOOL, I64
 from opsmith.language.captures import Access
+from opsmith.runtime.cuda.records import Stream
 from opsmith.runtime.dispatch import MAX_PARAMETERS, Mode, Outcome
 from opsmith.runtime.native import foreign, frames, interrupts
 from opsmith.runtime.native.arguments import Parameters, Unpacked, unpack, unpack_arrays
 from opsmith.runtime.native.objects import (
     Object,
+    called,
     contents,
     release,
     retained,
@@ -20,6 +22,7 @@ from opsmith.runtime.native.objects import (
     tuple_item,
     tuple_items,
 )
+from opsmith.runtime.native.streams import close_stream
 
 
 class Dispatcher(Record):
@@ -32,6 +35,8 @@ class Variant(Record):
     """Followed by the key, the captured arrays, the watches and the written arrays' positions."""
 
     entry = Field()
+    device = Field()  # Null for the CPU.
+    launches = Field()
     passed_sum = Field()  # Of the part of the key that the passed arguments give.
     key_count = Field()
     array_count = Field()
@@ -63,13 +68,15 @@ class Watch(Record):
 def define(module: Module) -> None:
     with module.function("call.holds", [I64], BOOL, exported=False) as b:
         _holds(b, Watch(b.args[0]))
-    with module.function("call.dispatch", [I64] * 5, I64, exported=False, inline=False) as b:
+    with module.function("call.dispatch", [I64] * 6, I64, exported=False, inline=False) as b:
         _dispatch(b, Parameters(contents(b.args[0])), *b.args[1:])
     with module.function("opsmith_vectorcall", [I64] * 4, I64) as b:
         _vectorcall(b, *b.args)
-    with module.function("opsmith_invoke", [I64] * 4, I64) as b:
-        table, arguments, variants, mode = b.args
-        result = _run(b, table, tuple_items(arguments), variants, b.call("PyLong_AsLong", mode))
+    with module.function("opsmith_invoke", [I64] * 5, I64) as b:
+        table, arguments, variants, mode, record = b.args
+        stream = select(record == b.symbol("_Py_NoneStruct"), 0, contents(record))
+        mode = b.call("PyLong_AsLong", mode)
+        result = _run(b, table, tuple_items(arguments), variants, mode, stream)
         with b.when(result == Outcome.MISSED):
             b.ret(retained(b.symbol("_Py_NotImplementedStruct")))
         with b.when(_is_outcome(result)):
@@ -90,11 +97,13 @@ def _vectorcall(b: Builder, this: Value, arguments: Value, flagged: Value, names
         with b.when((given != parameters.count) | (names != 0)):
             bound.set(_bind(b, parameters, arguments, given, names, slowly))
         mode = parameters.takes_lists * Mode.LISTS | Mode.WATCH
-        result = _run(b, dispatcher.parameters, bound.get(), dispatcher.variants, mode)
+        result = _run(b, dispatcher.parameters, bound.get(), dispatcher.variants, mode, b.value(0))
         with b.when(~_is_outcome(result), likely=True):
             b.ret(result)
-        borrowed, library = foreign.borrow(bound.get(), parameters.count, slowly)
-        result = _run(b, dispatcher.parameters, tuple_items(borrowed), dispatcher.variants, mode)
+        borrowed, library, stream = foreign.borrow(bound.get(), parameters.count, slowly)
+        items = tuple_items(borrowed)
+        result = _run(b, dispatcher.parameters, items, dispatcher.variants, mode, stream)
+        close_stream(Stream(stream))
         release(borrowed)
         slowly.leave_if(_is_outcome(result))
         with b.when(result == 0):
@@ -110,8 +119,10 @@ def _vectorcall(b: Builder, this: Value, arguments: Value, flagged: Value, names
     b.ret(result)
 
 
-def _run(b: Builder, table: Value, arguments: Value, variants: Value, mode: Value) -> Value:
-    result, call = b.variable(0), (table, arguments, variants, mode & Mode.WATCH)
+def _run(
+    b: Builder, table: Value, arguments: Value, variants: Value, mode: Value, stream: Value
+) -> Value:
+    result, call = b.variable(0), (table, arguments, variants, mode & Mode.WATCH, stream)
     # Another thread may replace the variants while one of them runs.
     retained(variants)
     with b.branch(mode & Mode.LISTS == 0) as (once, for_each):
@@ -156,7 +167,10 @@ def _bind(
 def _dispatch(
     b: Builder, parameters: Parameters, arguments: Value, variants: Value, *manner: Value
 ) -> None:
-    watching, queue = manner
+    watching, stream, queue = manner
+    device = b.variable(0)
+    with b.when(stream != 0):
+        device.set(Stream(stream).device)
     call, frame = Unpacked(b.stack(Unpacked.size)), Frame(b.stack(Frame.size))
     unpack(call, parameters, arguments, Outcome.MISSED)
     counts, total = (call.key_count, call.word_count, call.array_count), b.variable(0)
@@ -167,7 +181,7 @@ def _dispatch(
     with b.range(0, Object(variants).length) as position, b.block() as unsuited:
         pair = tuple_item(variants, position)
         variant = Variant(contents(tuple_item(pair, 0)))
-        unsuited.leave_if(variant.passed_sum != total.get())
+        unsuited.leave_if((variant.passed_sum != total.get()) | (variant.device != device.get()))
         with b.range(0, variant.watch_count * watching) as each:
             unsuited.leave_if(~b.call("call.holds", variant.watch(each).address, returns=BOOL))
         call.key_count, call.word_count, call.array_count = counts
@@ -175,6 +189,7 @@ def _dispatch(
         unsuited.leave_if(call.key_count != variant.key_count)
         _leave_if_different(unsuited, call.address_of("key"), variant.key, variant.key_count)
         frames.begin(frame, queue)
+        frame.stream, frame.launches = stream, variant.launches
         status = b.call(variant.entry, call.address_of("words"), frame.address)
         unsuited.leave_if(status == Status.DECLINED)
         interrupts.relock(frame)
@@ -193,25 +208,13 @@ def _conclude(b: Builder, frame: Frame, status: Value, arrays: Value, owner: Val
     frames.end(frame)
     interrupts.reraise(frame)
     with b.when((status == Status.FAILED) & (frame.failure != INTERRUPTED), likely=False):
+        method = b.call("PyObject_GetAttrString", owner, text(b, "exception"))
         values = b.call("PyBytes_FromStringAndSize", frame.address_of("values"), MAX_VALUES * WORD)
-        number = b.call("PyLong_FromLongLong", frame.failure)
-        error = _call_method(b, owner, "exception", number, values)
+        error = called(method, b.call("PyLong_FromLongLong", frame.failure), values)
+        release(method)
         with b.when(error != 0):
             b.run("PyErr_SetObject", Object(error).type, error)
             release(error)
-    return result.get()
-
-
-def _call_method(b: Builder, owner: Value, name: str, *arguments: Value) -> Value:
-    """Takes over the arguments' references, and fails if one of them is null."""
-    result = b.variable(0)
-    packed = _packed(b, *arguments)
-    with b.when(packed != 0):
-        method = b.call("PyObject_GetAttrString", owner, text(b, name))
-        with b.when(method != 0):
-            result.set(b.call("PyObject_Call", method, packed, 0))
-        release(method)
-    release(packed)
     return result.get()
 
 

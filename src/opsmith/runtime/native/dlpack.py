@@ -11,7 +11,7 @@ from opsmith.runtime.native import objects
 from opsmith.runtime.native.objects import Array, numpy, release, retained
 from opsmith.runtime.native.system import status
 
-_CPU = 1
+CPU, CUDA, _CUDA_MANAGED = 1, 2, 13
 _VERSION = 1 | 3 << 32
 _MAX_RANK = 64
 
@@ -43,6 +43,7 @@ class Exchange(Record):
     _managed_from_object = Field()
     managed_to_object = Field()
     tensor_from_object = Field()
+    current_stream = Field()
 
 
 def define(module: Module) -> None:
@@ -72,7 +73,9 @@ def _view(b: Builder, tensor: Tensor, owner: Value, writable: Value) -> None:
     # Given no address, NumPy would allocate.
     data = select(tensor.data == 0, owner, tensor.data + tensor.offset)
     layout = rank, tensor.shape, select(tensor.strides == 0, 0, strides)
-    b.ret(objects.new_view(descriptor, *layout, data, writable, owner))
+    is_on_gpu = (tensor.device.to(I32) == CUDA) | (tensor.device.to(I32) == _CUDA_MANAGED)
+    kind = select(is_on_gpu, numpy(b).device_array_type, numpy(b).array_type)
+    b.ret(objects.new_view(kind, descriptor, *layout, data, writable, owner))
 
 
 def _export(b: Builder, exchange: Exchange, array: Array) -> None:
@@ -87,7 +90,7 @@ def _export(b: Builder, exchange: Exchange, array: Array) -> None:
     for each in DType:
         code = select(dtype == int(each), type_code(each), code)
     tensor, shape = Tensor(managed.address_of("tensor")), managed.address + Managed.size
-    tensor.data, tensor.device, tensor.kind, tensor.offset = array.data, _CPU, rank | code << 32, 0
+    tensor.data, tensor.device, tensor.kind, tensor.offset = array.data, CPU, rank | code << 32, 0
     tensor.shape, tensor.strides = shape, shape + rank * WORD
     with b.range(0, rank) as axis:
         b.store(shape, axis * WORD, b.load(array.shape, axis * WORD))
@@ -104,7 +107,3 @@ def _delete(b: Builder, managed: Managed) -> None:
         release(managed.owner)
         b.run("PyGILState_Release", state)
     b.run("free", managed.address)
-
-
-def is_on_the_host(tensor: Tensor) -> Value:
-    return tensor.device.to(I32) == _CPU

@@ -12,8 +12,20 @@ from opsmith.backends.llvm.builder import Builder, Label, Module
 from opsmith.backends.llvm.records import WORD, Field, Record
 from opsmith.backends.llvm.values import Value, select
 from opsmith.ir.dtypes import I32, I64
+from opsmith.runtime.cuda.records import Allocator
 from opsmith.runtime.native import dlpack, objects
-from opsmith.runtime.native.objects import Array, Object, is_a, numpy, release, retained, tuple_item
+from opsmith.runtime.native.objects import (
+    Array,
+    Object,
+    answer,
+    is_a,
+    is_array,
+    numpy,
+    release,
+    retained,
+    tuple_item,
+)
+from opsmith.runtime.native.streams import open_stream
 
 _MAX_NESTING = 4
 
@@ -29,12 +41,20 @@ class Library(Record):
     is_tracked = Field()
     is_tracking = Field()
     on_write = Field()
+    allocator = Field()
+
+
+class Origin(Record):
+    """What all the tensors of a call share."""
+
+    library = Field()
+    device = Field()  # As DLPack has it.
 
 
 def define(module: Module) -> None:
     module.storage("opsmith_libraries", WORD)  # A dictionary from types to `Library` records.
     functions: dict[str, tuple[int, Callable[..., None]]] = {
-        "foreign.view": (2, _view),
+        "foreign.view": (3, _view),
         "foreign.borrow": (3, _borrow),
         "foreign.restore": (2, _restore),
         "opsmith_touch": (1, _touch),
@@ -48,24 +68,29 @@ def define(module: Module) -> None:
             generate(b, *b.args)
 
 
-def borrow(arguments: Value, count: Value, declined: Label) -> tuple[Value, Value]:
-    """A new tuple of the arguments with arrays for their tensors, and those tensors' library."""
+def borrow(arguments: Value, count: Value, declined: Label) -> tuple[Value, Value, Value]:
+    """A new tuple of the arguments with arrays for their tensors, their library and any stream."""
     b = arguments.b
     declined.leave_if(b.load(b.symbol("opsmith_libraries")) == 0)
-    b.store(met := b.stack(WORD), 0, 0)
-    borrowed = _mapped(b.call("PyTuple_New", count), count, arguments, "foreign.borrow", met, 0)
+    met, stream = Origin(b.stack(Origin.size)), b.variable(0)
+    met.library = 0
+    made = b.call("PyTuple_New", count)
+    borrowed = _mapped(made, count, arguments, "foreign.borrow", met.address, 0)
     with b.block() as accepted:
         with b.block() as unusual:
-            library = Library(b.load(met))
+            library = Library(met.library)
             unusual.leave_if((borrowed == 0) | (library.address == 0))
             with b.range(0, Object(library.modes).length) as position:
                 mode = tuple_item(library.modes, position)
-                unusual.leave_if(_answer(tuple_item(mode, 0)) != tuple_item(mode, 1))
+                unusual.leave_if(answer(tuple_item(mode, 0)) != tuple_item(mode, 1))
+            with b.when(met.device.to(I32) == dlpack.CUDA):
+                allocator = Allocator(library.allocator)
+                stream.set(open_stream(library.exchange, allocator, met.device >> 32, unusual))
             accepted.leave()
         release(borrowed)
         b.run("PyErr_Clear")
         declined.leave()
-    return borrowed, library.address
+    return borrowed, library.address, stream.get()
 
 
 def _library_of(value: Value) -> Library:
@@ -75,16 +100,6 @@ def _library_of(value: Value) -> Library:
     with b.when((libraries != 0) & (value != 0)):
         found.set(b.call("PyDict_GetItem", libraries, Object(value).type))
     return Library(select(found.get() == 0, 0, objects.contents(found.get())))
-
-
-def _answer(function: Value, argument: Value | None = None) -> Value:
-    """The address of what a call gives, which is only good for comparing."""
-    b, arguments = function.b, function.b.stack(WORD)
-    if argument is not None:
-        b.store(arguments, 0, argument)
-    answer = b.call("PyObject_Vectorcall", function, arguments, int(argument is not None), 0)
-    release(answer)
-    return answer
 
 
 def _items(sequence: Value) -> Value:
@@ -123,26 +138,32 @@ def _return_mapped_if_sequence(value: Value, function: str, *more: Value) -> Non
             b.ret(made)
 
 
-def _borrow(b: Builder, value: Value, met: Value, depth: Value) -> None:
+def _borrow(b: Builder, value: Value, origin: Value, depth: Value) -> None:
     # An array among the results must be either new or borrowed.
     with b.when((Object(value).type == numpy(b).array_type) | (depth > _MAX_NESTING)):
         b.ret(0)
-    _return_mapped_if_sequence(value, "foreign.borrow", met, depth + 1)
+    _return_mapped_if_sequence(value, "foreign.borrow", origin, depth + 1)
     library, false = _library_of(value), b.symbol("_Py_FalseStruct")
     with b.when(library.address == 0):
         b.ret(retained(value))
     with b.block() as declined:
-        declined.leave_if((b.load(met) != 0) & (b.load(met) != library.address))
-        b.store(met, 0, library.address)
         with b.when(library.is_lazy != 0):
-            declined.leave_if(_answer(library.is_lazy, value) != false)
-        with b.when(library.is_tracked != 0), b.when(_answer(library.is_tracked, value) != false):
-            declined.leave_if(_answer(library.is_tracking) != false)
-        b.ret(b.call("foreign.view", value, library.address))
+            declined.leave_if(answer(library.is_lazy, value) != false)
+        with b.when(library.is_tracked != 0), b.when(answer(library.is_tracked, value) != false):
+            declined.leave_if(answer(library.is_tracking) != false)
+        met, own = Origin(origin), Origin(b.stack(Origin.size))
+        array = b.call("foreign.view", value, library.address, own.address_of("device"))
+        declined.leave_if(array == 0)
+        is_alike = (met.library == library.address) & (met.device == own.device)
+        is_reachable = (own.device.to(I32) == dlpack.CPU) | Array(array).is_aligned
+        with b.when(((met.library == 0) | is_alike) & is_reachable, likely=True):
+            met.library, met.device = library.address, own.device
+            b.ret(array)
+        release(array)
     b.ret(0)
 
 
-def _view(b: Builder, value: Value, address: Value) -> None:
+def _view(b: Builder, value: Value, address: Value, device: Value) -> None:
     """Null if there can be none, with or without an error set."""
     library = Library(address)
     with b.block() as failed:
@@ -150,12 +171,15 @@ def _view(b: Builder, value: Value, address: Value) -> None:
             array = Array(b.load(value, library.slot))
             failed.leave_if(array.address == 0)
             failed.leave_if(Object(array.address).type != numpy(b).array_type)
-            layout = array.rank, array.shape, array.strides
-            b.ret(objects.new_view(array.descriptor, *layout, array.data, array.writable, value))
+            b.store(device, 0, dlpack.CPU)
+            layout = array.descriptor, array.rank, array.shape, array.strides, array.data
+            b.ret(objects.new_view(numpy(b).array_type, *layout, array.writable, value))
         tensor = dlpack.Tensor(b.stack(dlpack.Tensor.size))
         describe = dlpack.Exchange(library.exchange).tensor_from_object
         failed.leave_if(b.call(describe, value, tensor.address, returns=I32) != 0)
-        failed.leave_if(~dlpack.is_on_the_host(tensor))
+        kind = tensor.device.to(I32)
+        failed.leave_if((kind != dlpack.CPU) & (kind != dlpack.CUDA))
+        b.store(device, 0, tensor.device)
         b.ret(b.call("dlpack.view", tensor.address, value, 1))
     b.ret(0)
 
@@ -166,7 +190,9 @@ def _restore(b: Builder, value: Value, address: Value) -> None:
     with b.when(value == b.symbol("_Py_NoneStruct")):
         b.ret(retained(value))
     _return_mapped_if_sequence(value, "foreign.restore", address)
-    with b.when(Object(value).type != numpy(b).array_type):
+    with b.when(~is_array(value)):
+        with b.when(_library_of(value).address == address):  # A GPU's output.
+            b.ret(retained(value))
         array = numpy(b).call("PyArray_FromAny", value, 0, *[b.value(0, I32)] * 3, 0)
         with b.when(array == 0):
             b.ret(0)
@@ -189,14 +215,14 @@ def _touch(b: Builder, array: Value) -> None:
     with b.when(library.address != 0), b.when(library.on_write != 0):
         with b.when((tensors := b.call("PyTuple_New", 1)) != 0):
             b.store(objects.tuple_items(tensors), 0, retained(tensor))
-            _answer(library.on_write, tensors)
+            answer(library.on_write, tensors)
             release(tensors)
         b.run("PyErr_Clear")
     b.ret(retained(b.symbol("_Py_NoneStruct")))
 
 
 def _view_for_python(b: Builder, value: Value, record: Value) -> None:
-    _return_or_none(b.call("foreign.view", value, objects.contents(record)))
+    _return_or_none(b.call("foreign.view", value, objects.contents(record), b.stack(WORD)))
 
 
 def _view_described(b: Builder, address: Value, owner: Value, writable: Value) -> None:

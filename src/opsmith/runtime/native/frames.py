@@ -18,7 +18,8 @@ from opsmith.runtime.native.objects import Array, NumPy, numpy, release, retaine
 
 def define(module: Module) -> None:
     module.storage("opsmith_numpy", NumPy.size)
-    with module.function("opsmith_connect_numpy", [I64]) as b:
+    with module.function("opsmith_connect_numpy", [I64] * 2) as b:
+        numpy(b).device_array_type = b.args[1]
         table = numpy(b).api = b.call("PyCapsule_GetPointer", b.args[0], 0)
         numpy(b).array_type = b.load(table, objects.ARRAY_TYPE_INDEX * WORD)
     with module.function("opsmith_register", [I64] * 3) as b:
@@ -59,6 +60,17 @@ def pooling(wanted: Value) -> Iterator[None]:
         release(handler.get())
 
 
+def keep(frame: Frame, slot: Value, output: Value) -> None:
+    """Give the frame a new output, or null, in place of any that the slot has."""
+    b, outputs = slot.b, frame.address_of("outputs")
+    with b.when(slot < frame.output_count, likely=False):
+        release(b.load(outputs, slot * WORD))
+    with b.range(frame.output_count, slot + 1) as skipped:
+        b.store(outputs, skipped * WORD, 0)
+        frame.output_count = skipped + 1
+    b.store(outputs, slot * WORD, output)
+
+
 def end(frame: Frame) -> None:
     b = frame.address.b
     with b.range(0, frame.output_count) as slot:
@@ -93,18 +105,13 @@ def _fail(
 def _new_output(b: Builder, frame: Frame, slot: Value, dtype: Value, *description: Value) -> None:
     rank, shape, strides, size = description
     relock(frame)
-    known, outputs = numpy(b), frame.address_of("outputs")
+    known = numpy(b)
     layout = retained(known.descriptor(dtype)), rank.to(I32), shape, strides, 0, b.value(0, I32), 0
     with pooling(size >= LARGE):
         array = known.call("PyArray_NewFromDescr", known.array_type, *layout)
         with b.when(array == 0, likely=False):
             b.run("PyErr_Clear")  # The kernel reports this itself, with its line.
-    with b.when(slot < frame.output_count, likely=False):
-        release(b.load(outputs, slot * WORD))
-    with b.range(frame.output_count, slot + 1) as skipped:
-        b.store(outputs, skipped * WORD, 0)
-        frame.output_count = skipped + 1
-    b.store(outputs, slot * WORD, array)
+    keep(frame, slot, array)
     with b.when(array == 0, likely=False):
         b.ret(0)
     b.ret(Array(array).data)

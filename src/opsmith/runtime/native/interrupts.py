@@ -59,6 +59,13 @@ def relock(frame: Frame) -> None:
         frame.thread_state = 0
 
 
+def take_error(frame: Frame) -> None:
+    """Fail with the error that Python has set, whatever else fails."""
+    b = frame.address.b
+    b.run("PyErr_Fetch", *(frame.address_of("raised") + n * WORD for n in range(3)))
+    b.run("opsmith_fail", frame.address, -1, INTERRUPTED, frame.address, 0)
+
+
 def reraise(frame: Frame) -> None:
     b = frame.address.b
     with b.when(frame.failure == INTERRUPTED, likely=False):
@@ -113,8 +120,7 @@ def _poll(b: Builder, frame: Frame) -> None:
         relock(frame)
         raised = status(b, "PyErr_CheckSignals") != 0
         with b.when(raised):
-            b.run("PyErr_Fetch", *(frame.address_of("raised") + n * WORD for n in range(3)))
-            b.run("opsmith_fail", frame.address, -1, INTERRUPTED, frame.address, 0)
+            take_error(frame)
         unlock(frame)
         b.release(b.symbol("opsmith_tick"), raised.to(I64))
     b.ret(b.acquire(frame.address_of("failure")) == INTERRUPTED)

@@ -11,11 +11,12 @@ from opsmith.backends.llvm.builder import Builder, Label, Module, Variable
 from opsmith.backends.llvm.records import WORD, Field, Record
 from opsmith.backends.llvm.values import Value, maximum, minimum, select
 from opsmith.ir.dtypes import BOOL, I32, I64
+from opsmith.runtime.cuda.records import Device, Stream
 from opsmith.runtime.dispatch import MAX_PARAMETERS, Outcome
 from opsmith.runtime.native import objects
 from opsmith.runtime.native.arguments import Parameters
 from opsmith.runtime.native.frames import pooling
-from opsmith.runtime.native.objects import Array, Object, is_a, numpy, release, tuple_item
+from opsmith.runtime.native.objects import Array, Object, is_a, release, tuple_item
 from opsmith.runtime.native.queue import Buffer, Queue, launch
 
 _MANY = 8
@@ -36,7 +37,7 @@ def define(module: Module) -> None:
         b.ret((first > second).to(I32) - (first < second).to(I32))
     with module.function("lists.entangled", [I64], BOOL, exported=False) as b:
         _entangled(b, Buffer(b.args[0]))
-    with module.function("lists.dispatch", [I64] * 4, I64, exported=False, inline=False) as b:
+    with module.function("lists.dispatch", [I64] * 5, I64, exported=False, inline=False) as b:
         _Calls(b, *b.args).run()
 
 
@@ -45,13 +46,14 @@ class _Calls:
 
     def __init__(self, b: Builder, table: Value, arguments: Value, *choices: Value) -> None:
         self._b, self._table, self._arguments, self._choices = b, table, arguments, choices
+        self._stream = Stream(choices[-1])
         self._parameters = Parameters(objects.contents(table))
         self._lists, self._bound = (b.stack(MAX_PARAMETERS * WORD) for _ in range(2))
         self._queue, self._stretches = Queue(b.stack(Queue.size)), Buffer(b.stack(Buffer.size))
         self._count, self._writes = b.variable(0), b.variable(0)
 
     def run(self) -> None:
-        b, queue, stretches = self._b, self._queue, self._stretches
+        b, queue, stretches, stream = self._b, self._queue, self._stretches, self._stream
         outcome, results = b.variable(Outcome.MISSED), b.variable(0)
         queue.start()
         stretches.start()
@@ -62,7 +64,7 @@ class _Calls:
             results.set(b.call("PyList_New", self._count.get()))
             end.leave_if(results.get() == 0)
             with (
-                pooling(self._count.get() >= _MANY),
+                pooling((self._count.get() >= _MANY) & (stream.address == 0)),
                 b.block() as calls,
                 b.range(0, self._count.get()) as position,
             ):
@@ -79,7 +81,13 @@ class _Calls:
                 end.leave()
             outcome.set(Outcome.READY)
             end.leave_if(b.call("lists.entangled", stretches.address, returns=BOOL))
-            launch(queue)
+            outcome.set(0)
+            with b.branch(stream.address == 0) as (on_cpu, on_gpu):
+                with on_cpu:
+                    launch(queue)
+                with on_gpu:
+                    flush = Device(stream.device).flush
+                    end.leave_if(~b.call(flush, stream.address, queue.address, returns=BOOL))
             outcome.set(objects.retained(results.get()))
         release(results.get())
         with b.range(0, self._parameters.count) as number:
@@ -113,7 +121,7 @@ class _Calls:
             with b.when((items := b.load(self._lists, number * WORD)) != 0):
                 b.store(self._bound, number * WORD, tuple_item(items, position))
             argument = b.load(self._bound, number * WORD)
-            with b.when((self._writes.get() != 0) & (Object(argument).type == numpy(b).array_type)):
+            with b.when((self._writes.get() != 0) & objects.is_array(argument)):
                 self._note(Array(argument), position, self._parameters[number].output)
         return b.call(
             "call.dispatch", self._table, self._bound, *self._choices, self._queue.address

@@ -19,7 +19,7 @@ ARRAY_TYPE_INDEX = 2
 MAX_TYPE_NUMBER = 1024
 MAX_SCALAR_TYPES = 32
 
-_WRITEABLE = 0x400
+_ALIGNED, _WRITEABLE = 0x100, 0x400
 
 
 class Object(Record):
@@ -53,12 +53,17 @@ class Array(Record):
     def writable(self) -> Value:
         return self._flags & _WRITEABLE
 
+    @property
+    def is_aligned(self) -> Value:
+        return self._flags & _ALIGNED != 0
+
 
 class NumPy(Record):
     """What the runtime has been told about NumPy."""
 
     api = Field()
     array_type = Field()
+    device_array_type = Field()
     descriptors = Field(len(DType) + 1)
     scalar_count = Field()
     scalars = Field(2 * MAX_SCALAR_TYPES)  # Pairs of a type and its dtype.
@@ -76,11 +81,16 @@ def numpy(b: Builder) -> NumPy:
     return NumPy(b.symbol("opsmith_numpy"))
 
 
-def new_view(descriptor: Value, rank: Value, *memory: Value) -> Value:
+def is_array(pointer: Value) -> Value:
+    kind, known = Object(pointer).type, numpy(pointer.b)
+    return (kind == known.array_type) | (kind == known.device_array_type)
+
+
+def new_view(kind: Value, descriptor: Value, rank: Value, *memory: Value) -> Value:
     """An array, or null, from a shape, strides, an address, whether it is writable, an owner."""
     b, (*layout, writable, owner) = rank.b, memory
     known, flags = numpy(b), select(writable != 0, _WRITEABLE, 0).to(I32)
-    head = known.array_type, retained(descriptor), rank.to(I32)
+    head = kind, retained(descriptor), rank.to(I32)
     array = known.call("PyArray_NewFromDescr", *head, *layout, flags, 0)
     with b.when(array != 0):
         Array(array).base = retained(owner)
@@ -121,6 +131,30 @@ def retained(pointer: Value) -> Value:
 def release(pointer: Value) -> None:
     """Drop a reference, unless the pointer is null."""
     pointer.b.run("Py_DecRef", pointer)
+
+
+def answer(function: Value, argument: Value | None = None) -> Value:
+    """The address of what a call gives, which is only good for comparing."""
+    b, arguments = function.b, function.b.stack(WORD)
+    if argument is not None:
+        b.store(arguments, 0, argument)
+    found = b.call("PyObject_Vectorcall", function, arguments, int(argument is not None), 0)
+    release(found)
+    return found
+
+
+def called(function: Value, *arguments: Value) -> Value:
+    """Takes over the arguments' references. Gives null if the call fails, or anything is null."""
+    b = function.b
+    result, words, is_whole = b.variable(0), b.stack(len(arguments) * WORD), function != 0
+    for position, argument in enumerate(arguments):
+        b.store(words, position * WORD, argument)
+        is_whole &= argument != 0
+    with b.when(is_whole):
+        result.set(b.call("PyObject_Vectorcall", function, words, len(arguments), 0))
+    for argument in arguments:
+        release(argument)
+    return result.get()
 
 
 def text(b: Builder, string: str) -> Value:

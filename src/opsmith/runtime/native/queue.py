@@ -6,6 +6,9 @@ and copies the record. The launch is cut by cost, wherever the cuts fall among t
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from opsmith.analysis.work import LONG, PER_GRAIN
 from opsmith.backends.cpu.frame import BEYOND_CACHE, Environment
 from opsmith.backends.llvm.builder import Builder, Module
@@ -52,6 +55,15 @@ class Queue(Record):
         self.jobs.start()
         self.cost = 0
 
+    @contextmanager
+    def each_job(self, first: Value) -> Iterator[Job]:
+        b = first.b
+        place = b.variable(first)
+        with b.loop() as jobs:
+            jobs.leave_if((job := Job(place.get())).address == self.jobs.data + self.jobs.used)
+            yield job
+            place.set(job.address + job.bytes)
+
 
 class Job(Record):
     """Followed by the record that its function reads."""
@@ -61,6 +73,10 @@ class Job(Record):
     chunks = Field()
     cost_before = Field()
     cost_per_chunk = Field()
+
+    @property
+    def record(self) -> Value:
+        return self.address + Job.size
 
 
 def define(module: Module) -> None:
@@ -88,13 +104,8 @@ def launch(queue: Queue) -> None:
                 count.set(count.get() + 1)
             with beyond:
                 place.set(job.address + job.bytes)
-    with b.when(queue.cost >= _BEYOND_CACHE):
-        place.set(queue.jobs.data)
-        with b.loop() as telling:
-            job = Job(place.get())
-            telling.leave_if(job.address == queue.jobs.data + queue.jobs.used)
-            Environment(job.address + Job.size).is_long_launch = 1
-            place.set(job.address + job.bytes)
+    with b.when(queue.cost >= _BEYOND_CACHE), queue.each_job(queue.jobs.data) as job:
+        Environment(job.record).is_long_launch = 1
     state = b.variable(0)
     with b.when(queue.cost >= LONG):
         state.set(b.call("PyEval_SaveThread"))
@@ -125,20 +136,16 @@ def _defer(b: Builder, queue: Queue, function: Value, record: Value, *amounts: V
         job.bytes, job.function, job.chunks = Job.size + size, function, chunks
         job.cost_before, job.cost_per_chunk = queue.cost, cost / chunks + _COST_OF_A_CALL
         queue.cost += job.cost_per_chunk * chunks
-        b.call("memcpy", job.address + Job.size, record, size)
+        b.call("memcpy", job.record, record, size)
 
 
 def _run_cut(b: Builder, queue: Queue, cut: Value) -> None:
     """Run the chunks whose cost starts within the cut."""
     low, high = cut * queue.cost_per_cut, (cut + 1) * queue.cost_per_cut
-    place = b.variable(b.load(queue.address_of("cuts"), cut * WORD))
-    with b.loop() as jobs:
-        job = Job(place.get())
-        jobs.leave_if(job.address == queue.jobs.data + queue.jobs.used)
+    with b.block() as jobs, queue.each_job(b.load(queue.address_of("cuts"), cut * WORD)) as job:
         jobs.leave_if(job.cost_before >= high)
         each = job.cost_per_chunk
         first, last = ((maximum(x - job.cost_before, 0) + each - 1) / each for x in (low, high))
         with b.range(first, minimum(last, job.chunks)) as chunk:
-            b.call(job.function, job.address + Job.size, chunk)
-        place.set(job.address + job.bytes)
+            b.call(job.function, job.record, chunk)
     b.ret(0)

@@ -1,0 +1,42 @@
+"""Finding the stream for a call on a library's CUDA tensors, without running Python."""
+
+from __future__ import annotations
+
+from opsmith.backends.llvm.builder import Label, Module
+from opsmith.backends.llvm.records import WORD
+from opsmith.backends.llvm.values import Value
+from opsmith.ir.dtypes import I32
+from opsmith.runtime.cuda.records import Allocator, Device, Stream
+from opsmith.runtime.native import dlpack
+from opsmith.runtime.native.objects import answer, contents, release, tuple_item
+
+
+def define(module: Module) -> None:
+    # A dictionary from a GPU's number to its `Device` record and that record's owner.
+    module.storage("opsmith_devices", WORD)
+
+
+def open_stream(exchange: Value, allocator: Allocator, number: Value, declined: Label) -> Value:
+    """Python has to see to a GPU that is new, or is not this thread's current one."""
+    b = number.b
+    devices, found = b.load(b.symbol("opsmith_devices")), b.stack(WORD)
+    declined.leave_if((devices == 0) | (allocator.address == 0))
+    release(key := b.call("PyLong_FromLongLong", number))  # CPython keeps small integers.
+    declined.leave_if((pair := b.call("PyDict_GetItem", devices, key)) == 0)
+    device = Device(contents(tuple_item(pair, 0)))
+    declined.leave_if(b.call(device.cuCtxGetCurrent, found, returns=I32) != 0)
+    declined.leave_if((b.load(found) != device.context) | (answer(allocator.device) != key))
+    place = b.value(dlpack.CUDA, I32), number.to(I32)
+    current = dlpack.Exchange(exchange).current_stream
+    declined.leave_if(b.call(current, *place, found, returns=I32) != 0)
+    stream = Stream(b.stack(Stream.size))
+    stream.device, stream.handle = device.address, b.load(found)
+    stream.allocator, stream.exchange = allocator.address, exchange
+    stream.held = b.call("PyList_New", 0)
+    declined.leave_if(stream.held == 0)
+    return stream.address
+
+
+def close_stream(stream: Stream) -> None:
+    with stream.address.b.when(stream.address != 0):
+        release(stream.held)
