@@ -58,3 +58,14 @@ def test_baseline_x86_64_runs(thread_count):
 def test_an_unknown_target():
     with pytest.raises(ValueError, match=r"unknown target 'z80'.*aarch64"):
         softmax.assembly(X, target="z80")
+
+
+@pytest.mark.parametrize("target", ["x86-64", "avx2", "aarch64"])
+def test_a_table_and_a_tensor_are_gathered_in_one_kernel(target):
+    @opsmith.kernel
+    def powers(x, out):
+        for i in range(len(x)):
+            out[i] = x[i] ** out[i]
+
+    x = np.ones(900, np.float32)
+    assert "opsmith" in powers.assembly(x[::9], x[:100].copy(), target=target)

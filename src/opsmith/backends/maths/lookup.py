@@ -8,7 +8,7 @@ import numpy as np
 
 from opsmith.backends.llvm.values import Value, as_bits, mangled
 from opsmith.backends.maths import avx512
-from opsmith.ir.dtypes import BOOL, I32
+from opsmith.ir.dtypes import BOOL
 
 
 def lookup(entries: Sequence[float], key: Value) -> Value:
@@ -20,7 +20,7 @@ def lookup(entries: Sequence[float], key: Value) -> Value:
     offset = (as_bits(key) & len(entries) - 1) * dtype.size
     if lanes == 1:
         return b.load(table, offset, dtype)
-    alignment, every_lane = b.value(dtype.size, I32), b.value(1, BOOL).broadcast(lanes)
-    arguments = b.pointer(table, offset), alignment.raw, every_lane.raw, key.raw
+    every_lane = b.value(1, BOOL).broadcast(lanes)
+    arguments = b.pointer(table, offset), every_lane.raw, key.raw
     name = f"llvm.masked.gather.{mangled(dtype, lanes)}.v{lanes}p0"
     return key.like(b.call_raw(name, key.raw.type, *arguments))
