@@ -3,7 +3,7 @@
 import ctypes
 from contextlib import contextmanager
 
-import numpy as np
+from numpy._core import _multiarray_umath
 
 from opsmith.runtime import library
 
@@ -37,7 +37,7 @@ def pooled_arrays():
     """Make NumPy allocate from the memory pool."""
     get_pointer = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.py_object, ctypes.c_char_p)
     table = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(
-        np._core._multiarray_umath._ARRAY_API, None
+        _multiarray_umath._ARRAY_API, None
     )
     swap = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
     set_handler = swap(word(table + 8 * _SET_HANDLER).value)

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from numpy._core.multiarray import get_handler_name, get_handler_version
 from runtime.bindings import SYMBOLS, allocate, free, pooled_arrays, prototype, word
 
 from opsmith.runtime.native.memory import LARGE, MAX_BLOCKS, Handler, Header, Shelf
@@ -121,8 +122,8 @@ def test_threads_never_share_a_block():
 def test_numpy_returns_arrays_to_the_pool():
     with pooled_arrays():
         array = np.ones(MB, np.uint8)
-    assert np._core.multiarray.get_handler_name(array) == "opsmith"
-    assert np._core.multiarray.get_handler_version(array) == 1
+    assert get_handler_name(array) == "opsmith"
+    assert get_handler_version(array) == 1
     address = array.ctypes.data
     del array
     assert shelved() == [address]

@@ -84,9 +84,7 @@ def _watch(b: Builder, frame: Frame) -> None:
     clock.frame = frame.address
     b.release(b.symbol("opsmith_tick"), 0)
     b.atomic("xchg", clock.address_of("wanted"), 1)
-    asleep = clock.address_of("asleep")
-    with b.when(b.acquire(asleep) != 0), b.when(b.atomic("xchg", asleep, 0) != 0):
-        system.wake(b, asleep)
+    system.wake_if_set(b, clock.address_of("asleep"))
     with b.when(clock.started == 0, likely=False):
         clock.started = system.start_thread(b, b.symbol("interrupts.tick"), 0).to(I64)
 

@@ -37,7 +37,7 @@ def pause(b: Builder) -> None:
 
 
 def sleep_while_set(b: Builder, flag: Value) -> None:
-    """Sleep until `wake`, unless the word at `flag` is no longer 1. May return early.
+    """Sleep until `wake_if_set`, unless the word at `flag` is no longer 1. May return early.
 
     Unlike a condition variable, this has no lock for a descheduled thread to hold, or for a fork
     to copy.
@@ -48,11 +48,13 @@ def sleep_while_set(b: Builder, flag: Value) -> None:
         status(b, "__ulock_wait", _UL_COMPARE_AND_WAIT, flag, 1, 0)
 
 
-def wake(b: Builder, flag: Value) -> None:
-    if _is_linux(b):
-        _futex(b, flag, _FUTEX_WAKE_PRIVATE)
-    else:
-        status(b, "__ulock_wake", _UL_COMPARE_AND_WAIT, flag, 0)
+def wake_if_set(b: Builder, flag: Value) -> None:
+    """Clear a sleeper's flag. Of several threads that do, one makes the system call."""
+    with b.when(b.acquire(flag) != 0), b.when(b.atomic("xchg", flag, 0) != 0):
+        if _is_linux(b):
+            _futex(b, flag, _FUTEX_WAKE_PRIVATE)
+        else:
+            status(b, "__ulock_wake", _UL_COMPARE_AND_WAIT, flag, 0)
 
 
 def start_thread(b: Builder, function: Value, argument: Operand) -> Value:

@@ -196,9 +196,7 @@ def _wait(b: Builder, index: Value, seen: Value) -> None:
 
 def _wake(b: Builder, index: Value) -> None:
     """Wake a seat's thread if it sleeps. A fence must separate this from the news."""
-    asleep = _seat(b, index).address_of("asleep")
-    with b.when(b.acquire(asleep) != 0), b.when(b.atomic("xchg", asleep, 0) != 0):
-        system.wake(b, asleep)
+    system.wake_if_set(b, _seat(b, index).address_of("asleep"))
 
 
 def _hire(b: Builder, workers: Value) -> None:
