@@ -27,7 +27,7 @@ from opsmith.runtime import cache, threads
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-CPU_SECONDS_PER_SEED = 300
+CPU_SECONDS_PER_SEED = 120
 SEEDS_PER_WORKER = 200
 DRAWS_PER_SEED = 100
 THREAD_COUNTS = 1, 2, 3, 7
@@ -132,7 +132,18 @@ def operators():
     return run
 
 
-KINDS = {kind.__name__: kind for kind in (kernels, operators)}
+def mutants():
+    """A seed is one kernel with random edits."""
+    from language.mutants import check
+
+    def run(seed, patch):
+        patch.setattr(cache, "store", lambda key, data: None)
+        yield check(Random(seed))
+
+    return run
+
+
+KINDS = {kind.__name__: kind for kind in (kernels, operators, mutants)}
 
 
 def work(run, seeds, pipe):
@@ -176,6 +187,7 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore", RuntimeWarning)
     run = KINDS[options.kind]()
+    opsmith.kernel(lambda x: x).explain(0)  # Workers then start with the compiler loaded.
     gc.freeze()
     gc.set_threshold(100_000)
     sys.exit(supervise(run, range(options.start, options.stop or options.start + 1)) > 0)

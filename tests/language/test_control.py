@@ -338,3 +338,13 @@ def test_pdb_steps_through_the_source(run_python, tmp_path):
     """)
     assert "-> return x" in printed
     assert "(41, 1)" in printed
+
+
+def test_a_cell_as_the_target_of_a_loop():
+    @kernel
+    def last(a, cell):
+        for cell[0] in a:
+            pass
+        return cell
+
+    check(last, np.arange(4), np.zeros(1, int), gives=np.array([3]))

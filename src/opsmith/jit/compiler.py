@@ -14,7 +14,7 @@ from opsmith.ir.expressions import Var
 from opsmith.ir.statements import Function
 from opsmith.jit.variants import Compiled
 from opsmith.language.captures import Captures
-from opsmith.language.errors import KernelError
+from opsmith.language.errors import within_python_depth
 from opsmith.language.frontend import Translated, translate
 from opsmith.language.signature import Parameter, Signature
 from opsmith.passes.pipeline import optimise
@@ -27,6 +27,7 @@ class Scheduled(NamedTuple):
     function: Function
     captures: Captures
 
+    @within_python_depth()
     def compiled(self, target: Target) -> Compiled:
         module, failures = generate(self.function, target)
         outputs = frozenset(tensor.dtype for tensor in walk.returned(self.function.body))
@@ -34,6 +35,7 @@ class Scheduled(NamedTuple):
         captured = self.captures.fingerprints, self.source.arrays
         return Compiled(code, failures, *captured, outputs, self.source.written)
 
+    @within_python_depth()
     def assembly(self, target: Target) -> str:
         return machine.assembly(generate(self.function, target)[0])
 
@@ -51,11 +53,9 @@ def schedule(
     `derive` makes another function of the same arguments, to be compiled in place of the source's.
     `optimiser` schedules it for another processor than the CPU.
     """
-    try:
+    with within_python_depth():
         source = translate(captures, parameters, signature)
         values = words_with(tuple(captures[path] for path in source.arrays))
         pairs = zip(source.function.words, values, strict=True)
         words = {word: value for word, value in pairs if word.dtype is I64}
         return Scheduled(source, (optimiser or optimise)(derive(source.function), words), captures)
-    except RecursionError:
-        raise KernelError("the kernel is nested too deeply: split it into smaller ones") from None

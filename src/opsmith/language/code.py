@@ -43,11 +43,15 @@ class Code:
 
     def emit(self, *statements: Stmt) -> None:
         self.body += statements
+        self.count()
+
+    def count(self) -> None:
+        """Count a statement, or an item of a comprehension, against the size of a kernel."""
         self._count += 1
         if self._count > MAX_STATEMENTS:
             raise KernelError(
                 f"the kernel has more than {MAX_STATEMENTS} statements once its helpers are "
-                "inlined and its loops over tuples are unrolled"
+                "inlined and its comprehensions and loops over tuples are unrolled"
             )
 
     @contextmanager

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from opsmith.ir.source import Span
 
 
@@ -33,3 +36,14 @@ class KernelIndexError(KernelError, IndexError):
 
 class KernelNameError(KernelError, NameError):
     """A name with no value."""
+
+
+@contextmanager
+def within_python_depth() -> Iterator[None]:
+    """Trees are walked by recursion, so Python's limit on that is the limit on their depth."""
+    try:
+        yield
+    except RecursionError:
+        raise KernelError(
+            "the kernel is nested too deeply: split long expressions and chains of `elif`"
+        ) from None

@@ -38,7 +38,7 @@ from opsmith.language.views import NewTensor
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
+    ast.Mult: operations.multiplied,
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
@@ -199,6 +199,7 @@ class Evaluator:
         clause, items = clauses[0], []
         for count, value in enumerate(self.apply(unrolled, self.evaluate(clause.iter))):
             with self.scope.translation.inside(syntax.position(clause.iter), count):
+                self.code.count()
                 self.assign(clause.target, value)
                 if all(map(self._constant_test, clause.ifs)):
                     items += self._comprehend(element, clauses[1:])

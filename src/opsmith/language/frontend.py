@@ -15,7 +15,7 @@ from opsmith.ir.walk import stored
 from opsmith.language import syntax
 from opsmith.language.captures import Captures, Helper, Outside
 from opsmith.language.code import Code
-from opsmith.language.errors import KernelError
+from opsmith.language.errors import within_python_depth
 from opsmith.language.junctions import Values
 from opsmith.language.promotion import Kind
 from opsmith.language.scalars import Scalar
@@ -46,6 +46,7 @@ class Translated(NamedTuple):
     """For each of the function's arguments, whether it must be writable."""
 
 
+@within_python_depth()
 def translate(
     captures: Captures,
     parameters: Sequence[Parameter],
@@ -60,8 +61,6 @@ def translate(
             return _Attempt(captures, interpreting, flagged).run(parameters, signature)
         except NeedsFlag as needed:
             flagged.add(needed.args)
-        except RecursionError:
-            raise KernelError("the kernel is nested too deeply: split long expressions") from None
 
 
 def argument_values(

@@ -189,7 +189,6 @@ class _Interpreter:
         self._merges = merges
         self._place: Place = ()
         self._functions: dict[Path, FunctionType] = {}
-        self._broken = False
 
     def function(self, captured: Captured) -> FunctionType:
         if (path := path_of(captured)) not in self._functions:
@@ -278,13 +277,6 @@ class _Interpreter:
                 yield item
         finally:
             self._place = outer
-
-    def breaking(self) -> None:
-        self._broken = True
-
-    def goes_on(self) -> bool:
-        broken, self._broken = self._broken, False
-        return not broken
 
     def merges(self, where: Any, name: str, present: dict[str, Any]) -> bool:
         return name in present and name in self._merges.get((*self._place, where), ())

@@ -42,6 +42,7 @@ Kinds: TypeAlias = "Kind | tuple[Kinds, ...] | None"
 """The types of a number or of a nested tuple. None stands for anything else."""
 
 _HUGE = 1100
+_MAX_ITEMS = 1 << 16
 _ATTRIBUTES: dict[type, tuple[str, ...]] = {
     View: ("shape", "ndim", "size", "dtype", "itemsize", "T", "transpose", "item"),
     Scalar: ("dtype", "astype", "item"),
@@ -129,6 +130,15 @@ def equals(x: Any, y: Any) -> Any:
 
 def differs(x: Any, y: Any) -> Any:
     return x != y if is_number(x) and is_number(y) else negated(equals(x, y))
+
+
+def multiplied(x: Any, y: Any) -> Any:
+    for items, times in ((x, y), (y, x)):
+        if isinstance(items, tuple) and is_number(times) and len(items) * times > _MAX_ITEMS:
+            raise KernelTypeError(
+                f"this has more than {_MAX_ITEMS} items: use allocate(shape, dtype)"
+            )
+    return x * y
 
 
 def raised(x: Any, y: Any) -> Any:

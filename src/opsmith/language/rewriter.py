@@ -8,15 +8,18 @@ from __future__ import annotations
 
 import ast
 import copy
+from collections.abc import Sequence
 from types import CodeType
 from typing import Any
 
 from opsmith.language import syntax
+from opsmith.language.errors import within_python_depth
 from opsmith.language.source import Definition
 
 RUN = "__interpreter__"
 
 
+@within_python_depth()
 def rewritten(tree: Definition, file: str) -> CodeType:
     """The code of a function that has no defaults, annotations or free variables."""
     function = _as_function(copy.deepcopy(tree))
@@ -98,6 +101,10 @@ def _deferred(value: ast.expr, *parameters: str) -> ast.expr:
 
 
 class _Rewriter(ast.NodeTransformer):
+    def __init__(self, ending: Sequence[ast.stmt] = ()) -> None:
+        """`ending` ends an iteration of the innermost loop."""
+        self._ending = ending
+
     def visit(self, node: ast.AST) -> Any:
         new = super().visit(node)
         return ast.copy_location(new, node) if isinstance(new, ast.expr) else new
@@ -142,13 +149,10 @@ class _Rewriter(ast.NodeTransformer):
     def visit_For(self, node: ast.For) -> Any:
         names, own = syntax.bound_names(node), syntax.bound_names(node.target)
         where = syntax.position(node.iter)
-        self.generic_visit(node)
-        node.iter = ast.copy_location(_call("each", where, node.iter), node.iter)
-        # A `finally` also runs for `continue`. After a `break` the head's types do not apply.
         ending = [_on_line_of(node, _merging(node, point, names)) for point in ("next", "head")]
-        finished = ast.If(_call("goes_on"), list(ending), [])
-        guarded = ast.Try(node.body, [], [], [ast.copy_location(finished, ending[0])])
-        node.body = [_on_line_of(node, _naming(own)), ast.copy_location(guarded, ending[0])]
+        self._visit_loop(node, ending)
+        node.iter = ast.copy_location(_call("each", where, node.iter), node.iter)
+        node.body = [_on_line_of(node, _naming(own)), *node.body, *ending]
         head, end = (_merging(node, point, names) for point in ("head", "end"))
         node.iter = ast.Subscript(
             ast.Tuple([node.iter, head], ast.Load()), ast.Constant(0), ast.Load()
@@ -157,16 +161,19 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_While(self, node: ast.While) -> Any:
         names = syntax.bound_names(node)
-        self.generic_visit(node)
+        self._visit_loop(node, [])
         node.test = _last(_merging(node, "head", names), node.test)
-        return [
-            node,
-            _on_line_of(node, _call("goes_on")),
-            _on_line_of(node, _merging(node, "end", names)),
-        ]
+        return [node, _on_line_of(node, _merging(node, "end", names))]
 
-    def visit_Break(self, node: ast.Break) -> Any:
-        return [_on_line_of(node, _call("breaking")), node]
+    def _visit_loop(self, node: ast.For | ast.While, ending: Sequence[ast.stmt]) -> None:
+        """A `continue` in the `else` belongs to the loop around this one."""
+        after, node.orelse = ast.Module(node.orelse, []), []
+        _Rewriter(ending).generic_visit(node)
+        self.generic_visit(after)
+        node.orelse = after.body
+
+    def visit_Continue(self, node: ast.Continue) -> Any:
+        return [*self._ending, node]
 
     def visit_Assert(self, node: ast.Assert) -> Any:
         """A kernel's assertions hold under `python -O` too."""

@@ -24,6 +24,8 @@ from opsmith.language.source import Definition
 from opsmith.language.syntax import Place
 from opsmith.language.views import View
 
+MAX_LOOP_DEPTH = 80
+
 
 class NeedsFlag(Exception):
     """A name that may be unset was read: translate again, tracking whether it is set."""
@@ -37,6 +39,8 @@ class Translation:
     tensors: list[Tensor] = field(default_factory=list)
     """Those that are passed, and then those that are captured."""
     place: Place = ()
+    depth: int = 0
+    """How many loops are around the code being translated."""
     merges: dict[Place, Values] = field(default_factory=dict)
     """The types that values take where paths meet, which the interpreter must also give them."""
     loops: dict[Span, None] = field(default_factory=dict)
@@ -48,6 +52,18 @@ class Translation:
             yield
         finally:
             self.place = outer
+
+    @contextmanager
+    def deeper(self, loops: int) -> Iterator[None]:
+        if self.depth + loops > MAX_LOOP_DEPTH:
+            raise KernelError(
+                f"loops are nested more than {MAX_LOOP_DEPTH} deep, counting each axis of a grid"
+            )
+        self.depth += loops
+        try:
+            yield
+        finally:
+            self.depth -= loops
 
     def record(self, node: ast.expr | ast.stmt, point: str, kinds: Values) -> None:
         self.merges[(*self.place, (syntax.position(node), point))] = kinds

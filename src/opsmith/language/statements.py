@@ -249,7 +249,7 @@ class Translator(Evaluator):
             *([node.target] if isinstance(node, ast.For) else []), *node.body
         )
         names += [flag(name) for name in names if flag(name) in before]
-        counters = [Var(names[0]) for _ in space.bounds] if space is not None else []
+        counters = [Var(next(iter(names), "i")) for _ in space.bounds] if space is not None else []
         lost = {name: _after_loop(before.get(name, Unset())) for name in names}
         found: Values = {name: common_kinds([before.get(name)]) for name in names}
         kinds: Values | None = None
@@ -259,7 +259,7 @@ class Translator(Evaluator):
             with self.code.nested() as setup:
                 homes = {name: self._home(name, before[name], kinds[name]) for name in kinds}
             scope.values, scope.homes = before | lost | homes, outer_homes | homes
-            with self.code.nested() as body:
+            with scope.translation.deeper(len(counters) or 1), self.code.nested() as body:
                 if isinstance(node, ast.While):
                     self._leave_unless(node, targets.broken)
                 elif space is not None:
