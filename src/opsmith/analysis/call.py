@@ -15,10 +15,12 @@ class Call:
     never depends on the calls before it.
     """
 
-    def __init__(self, words: Mapping[Var, int], extents: set[Var]) -> None:
+    def __init__(self, words: Mapping[Var, int], extents: set[Var], pairs: bool = False) -> None:
         self._words = {var: Const(value) for var, value in words.items()}
         self._guards: dict[Expr, None] = {}
         self.extents = extents
+        self.pairs = pairs
+        """Whether the processor multiplies pairs of bfloat16s."""
 
     @property
     def guards(self) -> tuple[Expr, ...]:

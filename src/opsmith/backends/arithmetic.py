@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 
 from opsmith.backends.llvm.values import Value, as_bits, intrinsic, maximum, minimum, select, unify
-from opsmith.ir.dtypes import U64, DType, integer
+from opsmith.ir.dtypes import U32, U64, DType, integer
 
 
 def operate(name: str, operands: Sequence[Value]) -> Value:
@@ -124,6 +124,7 @@ _INTEGER: dict[str, Callable[..., Value]] = {
 _FLOAT: dict[str, Callable[..., Value]] = {
     **{name: _llvm(name) for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
     "div": operator.truediv,
+    "pair": lambda high, low: high.view(U32) | low.view(U32) >> 16,
     "min": lambda x, y: _or_nan(minimum(x, y), y),
     "max": lambda x, y: _or_nan(maximum(x, y), y),
     "floordiv": lambda x, y: _float_divmod(x, y)[0],

@@ -14,8 +14,9 @@ from typing import Any
 
 from opsmith.ir import statements as s
 from opsmith.ir import walk
+from opsmith.ir.dtypes import BOOL
 from opsmith.ir.evaluate import evaluate
-from opsmith.ir.expressions import COMPARISONS, Const, Expr, Op, Tensor, Var
+from opsmith.ir.expressions import RESULTS, Const, Expr, Op, Tensor, Var
 from opsmith.language.captures import Captures
 
 Shape = tuple[Any, ...]
@@ -155,7 +156,7 @@ def _applied(expr: Op, operands: list[Any]) -> Any:
     name = expr.name
     if not all(map(_is_plain, operands)) and name in _SYMBOLIC and expr.args[0].dtype.is_integer:
         result = _SYMBOLIC[name](*operands)
-        return bool(result) if name in COMPARISONS else result
+        return bool(result) if RESULTS.get(name) is BOOL else result
     pairs = zip(operands, expr.args, strict=True)
     numbers = [x if _is_plain(x) else float(x) if a.dtype.is_float else int(x) for x, a in pairs]
     return evaluate(name, numbers, expr.dtype)

@@ -54,6 +54,15 @@ def evaluate(name: str, operands: Sequence[Any], dtype: DType) -> Number:
         return float(_EXACT[name](*map(dtype.numpy.type, operands)))
 
 
+def _pair(high: float, low: float) -> int:
+    return int(np.float32(high).view(np.uint32) | np.float32(low).view(np.uint32) >> 16)
+
+
+def _dot(x: int, y: int) -> float:
+    halves = np.array([[z & 0xFFFF_0000, (z & 0xFFFF) << 16] for z in (x, y)], np.uint32)
+    return sum(float(a) * float(b) for a, b in halves.view(np.float32).T)
+
+
 _ANY_TYPE: dict[str, Callable[..., Any]] = {
     "cast": lambda x: x,
     "add": operator.add,
@@ -77,6 +86,10 @@ _ANY_TYPE: dict[str, Callable[..., Any]] = {
     # A subscript and an extent.
     "within": lambda index, extent: -extent <= index < extent,
     "wrap": lambda index, extent: index + extent if index < 0 else index,
+    # Two bfloat16s in a uint32, and the products of two such, which a sum takes one by one.
+    "pair": _pair,
+    "dot": _dot,
+    "flushing_dot": _dot,  # For operands that lead to no subnormal.
 }
 
 # These never fail: a `Check` before them raises for a zero divisor or a negative exponent.

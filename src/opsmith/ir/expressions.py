@@ -9,7 +9,7 @@ import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from opsmith.ir.dtypes import BOOL, F32, I64, DType
+from opsmith.ir.dtypes import BOOL, F32, I64, U32, DType
 from opsmith.ir.evaluate import Number, convert, evaluate
 
 
@@ -135,7 +135,13 @@ FALSE: Expr = Const(False, BOOL)
 ZERO: Expr = Const(0)
 ONE: Expr = Const(1)
 
-COMPARISONS = frozenset(["lt", "le", "eq", "ne", "within"])
+RESULTS = {
+    **dict.fromkeys(["lt", "le", "eq", "ne", "within"], BOOL),
+    "pair": U32,
+    "dot": F32,
+    "flushing_dot": F32,
+}
+"""Other operations give the type of their operands."""
 
 
 def const(value: Number, dtype: DType = I64) -> Const:
@@ -146,7 +152,7 @@ def op(name: str, *operands: Expr | Number) -> Expr:
     """An operation on operands of one type. Python numbers take that type."""
     dtype = next(x.dtype for x in reversed(operands) if isinstance(x, Expr))
     args = tuple(x if isinstance(x, Expr) else const(x, dtype) for x in operands)
-    result = BOOL if name in COMPARISONS else dtype
+    result = RESULTS.get(name, dtype)
     values = [arg.value for arg in args if isinstance(arg, Const)]
     if len(values) == len(args):
         return Const(evaluate(name, values, result), result)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from opsmith.ir import statements as s
 from opsmith.ir.dtypes import BOOL, F32, F64, I64
 from opsmith.ir.evaluate import OPERATIONS
-from opsmith.ir.expressions import COMPARISONS, Expr, Hit, Load, Op, Var
+from opsmith.ir.expressions import RESULTS, Expr, Hit, Load, Op, Var
 from opsmith.ir.printer import show
 from opsmith.ir.walk import assigned, bodies, cell_of, defined, escapes, nodes, own_exprs
 
@@ -90,5 +90,5 @@ def _expression(expr: Expr, scope: set[object]) -> None:
                 expected = [BOOL, dtype, dtype] if name == "select" else [dtype] * len(args)
                 _require(name in OPERATIONS, "unknown operation", node)
                 _require([arg.dtype for arg in args] == expected, "mixed operand types", node)
-                _require(node.dtype is (BOOL if name in COMPARISONS else dtype), "bad type", node)
+                _require(node.dtype is RESULTS.get(name, dtype), "bad type", node)
                 _require(name == "select" or not dtype.is_half, "half-precision arithmetic", node)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from opsmith.backends.cpu.kernel import generate
 from opsmith.backends.llvm import machine
-from opsmith.backends.llvm.target import Target
+from opsmith.backends.llvm.target import Target, host
 from opsmith.ir import walk
 from opsmith.ir.dtypes import I64
 from opsmith.ir.expressions import Var
@@ -58,4 +59,5 @@ def schedule(
         values = words_with(tuple(captures[path] for path in source.arrays))
         pairs = zip(source.function.words, values, strict=True)
         words = {word: value for word, value in pairs if word.dtype is I64}
-        return Scheduled(source, (optimiser or optimise)(derive(source.function), words), captures)
+        optimiser = optimiser or partial(optimise, pairs=host().multiplies_pairs)
+        return Scheduled(source, optimiser(derive(source.function), words), captures)

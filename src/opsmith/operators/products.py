@@ -18,6 +18,8 @@ from opsmith.operators.rules import able_to_hold, destination, stretched
 
 __all__ = ["matmul", "quantised_matmul", "solve_triangular"]
 
+_BAND = 48
+
 
 @operator(a=ANY, b=ANY)
 def matmul(a: Any, b: Any, out: Output = None) -> Any:
@@ -71,13 +73,22 @@ def solve_triangular(
     sides, solved = (b[:, None], result[..., None]) if b.ndim == 1 else (b, result)
     for n in grid(batch):
         triangle, side, x = _matrix(a, n, batch), _matrix(sides, n, batch), solved[n]
-        for step in range(size):
-            i = step if lower else size - 1 - step
-            for j in range(x.shape[1]):
+        for done in range(0, size, _BAND):
+            # What the solved rows add to a band of the next ones is a matrix product.
+            count = min(_BAND, size - done)
+            top, solved_top = (done, 0) if lower else (size - done - count, size - done)
+            for i, j in grid((count, x.shape[1])):
                 known = 0.0
-                for k in range(0 if lower else i + 1, i if lower else size):
-                    known += triangle[i, k] * x[k, j]
-                x[i, j] = (side[i, j] - known) / (1 if unit_diagonal else triangle[i, i])
+                for k in range(solved_top, solved_top + done):
+                    known += triangle[top + i, k] * x[k, j]
+                x[top + i, j] = side[top + i, j] - known
+            for j in range(x.shape[1]):
+                for step in range(count):
+                    i = top + (step if lower else count - 1 - step)
+                    known = 0.0
+                    for k in range(top if lower else i + 1, i if lower else top + count):
+                        known += triangle[i, k] * x[k, j]
+                    x[i, j] = (x[i, j] - known) / (1 if unit_diagonal else triangle[i, i])
     return result
 
 

@@ -20,7 +20,7 @@ from opsmith.analysis.reductions import identity
 from opsmith.analysis.tiling import Contraction, as_contraction
 from opsmith.analysis.work import own_cost
 from opsmith.ir import walk
-from opsmith.ir.dtypes import F32, F64, DType
+from opsmith.ir.dtypes import F32, F64, U32, DType
 from opsmith.ir.expressions import (
     ZERO,
     Const,
@@ -40,12 +40,14 @@ from opsmith.ir.expressions import (
 from opsmith.ir.statements import THREADS, Body, For, Function, If, Knob, Let, Reduce, Stmt, Store
 from opsmith.passes.jam import zipped
 from opsmith.passes.packing import Joined, Pack
+from opsmith.passes.pairs import Screen, flushing, in_pairs
 from opsmith.passes.strips import INDEPENDENT, PLANNED, Extent, Strip, fallback, scratch
 
 _ROWS = Knob("rows in a tile of a contraction", choices=(240, 48, 96, 480))
 _COLUMNS = Knob("columns in a tile of a contraction", choices=(256, 64, 128, 512))
 _PANEL = 64
 _SIDE_BY_SIDE = 6
+_LAST_ROWS = 2
 _LINES = 4
 _TERMS = 256
 _SQUARE = 16
@@ -62,7 +64,8 @@ def block(function: Function, call: Call) -> Body:
 
     def blocked(stmt: Stmt) -> Stmt:
         if isinstance(stmt, For) and (found := as_contraction(stmt, layouts)):
-            large = walk.clone(_Blocked(found, layouts).loops())
+            paired = in_pairs(found) if call.pairs else None
+            large = walk.clone(_Blocked(paired or found, layouts, paired and Screen()).loops())
             return If(_is_large(found), large, fallback(_plain(stmt, found, layouts)))
         return walk.map_bodies(stmt, visit)
 
@@ -111,8 +114,8 @@ def _plain(loop: For, nest: Contraction, layouts: Layouts) -> Stmt:
 
 
 class _Blocked:
-    def __init__(self, nest: Contraction, layouts: Layouts) -> None:
-        self._nest, self._layouts = nest, layouts
+    def __init__(self, nest: Contraction, layouts: Layouts, screen: Screen | None) -> None:
+        self._nest, self._layouts, self._screen = nest, layouts, screen
         self._left, self._right = Joined(nest.all_rows), Joined(nest.all_columns)
         rows, columns, totals = self._left.loop, self._right.loop, _totals(nest)
         self._operations = {var: name for var, (name, _) in totals.items()}
@@ -127,7 +130,7 @@ class _Blocked:
 
     def loops(self) -> Body:
         rows, columns, nest = self._rows, self._columns, self._nest
-        shape, place = (rows.size, columns.size), self._place(rows.loop.var)
+        shape, place = (rows.size + 1, columns.size), self._place(rows.loop.var)
         clearing = (
             Store(tensor, place, identity(self._operations[x], tensor.dtype))
             for x, tensor in self._totals.items()
@@ -174,11 +177,27 @@ class _Blocked:
             is_full = panel.high - panel.low > _PANEL // 2
             lanes = replace(lanes, stop=select(is_full, panel.low + _PANEL, panel.high))
         spare = (stmt for pack in right for stmt in pack.clearing(lanes.stop))
-        per_panel = (*panel.bounds, *_fillings(right), *spare, self._passing(term, lanes))
-        loops = (*_fillings(left), panel.outer(per_panel, PLANNED))
+        passing = self._passes(term, lanes)
+        per_panel = (*panel.bounds, *self._fillings(right), *spare, *passing)
+        loops = (*self._fillings(left), panel.outer(per_panel, PLANNED))
         for terms in self._terms[::-1]:
             loops = (terms.outer((*terms.bounds, *loops), PLANNED).noting("operands packed"),)
-        return (*(room for pack in left + right for room in pack.allocations()), *loops)
+        return (*self._rooms(left + right), *loops)
+
+    def _rooms(self, packs: Sequence[Pack]) -> Body:
+        rooms = [room for pack in packs for room in pack.allocations()]
+        if not self._screen:
+            return tuple(rooms)
+        # The screen looks at every cell, filled or not.
+        return self._screen.start, *(replace(room, written=None) for room in rooms)
+
+    def _fillings(self, packs: Sequence[Pack]) -> Body:
+        done = [stmt for pack in packs for stmt in pack.filling()]
+        if self._screen:
+            rooms = {room.tensor: room for pack in packs for room in pack.allocations()}
+            cells = (cell for pack in packs for cell in pack.cells.values())
+            done += (self._screen.over(rooms[x.tensor]) for x in cells if x.dtype is U32)
+        return tuple(done)
 
     def _is_all_packed(self, term: Body, cells: Set[Load]) -> bool:
         """Whether the columns' counters do nothing but step through the packed cells."""
@@ -211,12 +230,31 @@ class _Blocked:
         along = self._left.last.var
         return isinstance(value, Load) and self._layouts.step(value, along, frozenset()) != 1
 
-    def _passing(self, term: Body, lanes: For) -> For:
+    def _passes(self, term: Body, lanes: For) -> Body:
+        """Whole groups of rows, and then the rest in small ones."""
+        low, high, rest = self._rows.low, self._rows.high, Var("rest")
+        quick, few = flushing(term), min(self._jam, _LAST_ROWS)
+        passes = (
+            Let(rest, high - (high - low) % self._jam),
+            self._passing(quick, lanes, low, rest, self._jam),
+            self._passing(quick, lanes, rest, high, few),
+        )
+        if not self._screen:
+            return passes
+        return (If(self._screen.is_clear, passes, (self._passing(term, lanes, low, high, few),)),)
+
+    def _passing(self, term: Body, lanes: For, low: Expr, high: Expr, jam: int) -> Stmt:
         nest, rows = self._nest, self._rows
         group, first = Var("group"), Var("first")
         parts = {x: Var(x.name, total.dtype, mutable=True) for x, total in self._totals.items()}
-        loops = [terms.inner(schedule=PLANNED) for terms in self._terms]
-        term = walk.substitute_all(term, parts)
+        # LLVM keeps totals in place only if it sees that none of these loops is empty.
+        loops = [
+            replace(x.inner(schedule=PLANNED), start=ZERO, stop=maximum(x.high - x.low, 1))
+            for x in self._terms
+        ]
+        term = walk.substitute_all(
+            term, {**parts, **{x.loop.var: x.low + x.loop.var for x in self._terms}}
+        )
         counting = (*self._left.counting, *self._right.counting)
         adding = (
             *needed((*counting, *nest.before), walk.variables(*walk.all_exprs(term))),
@@ -226,18 +264,19 @@ class _Blocked:
 
         def for_row(row: Expr) -> Body:
             """Rows past the end repeat the last one, into totals that nothing reads."""
+            own = row if high is not rows.high else minimum(row, high - 1)
             cells = {var: Load(total, self._place(row)) for var, total in self._totals.items()}
             saving = (
                 Store(cell.tensor, cell.indices, op(self._operations[x], cell, parts[x]))
                 for x, cell in cells.items()
             )
-            return walk.clone((*adding, *saving), {rows.loop.var: minimum(row, rows.high - 1)})
+            return walk.clone((*adding, *saving), {rows.loop.var: own})
 
-        body = zipped([for_row(first + n) for n in range(self._jam)])
+        body = zipped([for_row(first + n) for n in range(jam)])
         lanes = replace(lanes, body=body).noting("vectorised", vector=True, blocked=True)
-        inside = Let(first, rows.low + group * self._jam), lanes
-        count = ceil_div(rows.high - rows.low, self._jam)
-        return For(group, ZERO, count, inside, rows.loop.spans, PLANNED).noting("register blocked")
+        inside = walk.clone((Let(first, low + group * jam), lanes))
+        groups = For(group, ZERO, ceil_div(high - low, jam), inside, rows.loop.spans, PLANNED)
+        return groups.noting("register blocked")
 
 
 def _blocks(summed: Sequence[For], most: int) -> list[Strip]:
@@ -269,10 +308,6 @@ def _packed(cells: Mapping[tuple[int, Expr], Load], position: int, expr: Expr) -
     if (position, expr) in cells or not isinstance(expr, Op):
         return cells.get((position, expr), expr)
     return replace(expr, args=tuple(_packed(cells, position, part) for part in expr.args))
-
-
-def _fillings(packs: Sequence[Pack]) -> Body:
-    return tuple(stmt for pack in packs for stmt in pack.filling())
 
 
 def _reduces(nest: Contraction) -> list[Reduce]:

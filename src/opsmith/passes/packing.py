@@ -9,6 +9,7 @@ from opsmith.analysis.layouts import MAX_INTERLEAVE, Layouts
 from opsmith.analysis.nests import nested
 from opsmith.analysis.operands import needed, without_effects
 from opsmith.ir import walk
+from opsmith.ir.dtypes import BOOL
 from opsmith.ir.expressions import (
     ZERO,
     Expr,
@@ -23,7 +24,7 @@ from opsmith.ir.expressions import (
     quotient,
 )
 from opsmith.ir.source import Span
-from opsmith.ir.statements import Body, For, Let, Stmt, Store
+from opsmith.ir.statements import Allocate, Body, For, Let, Stmt, Store
 from opsmith.passes.strips import INDEPENDENT, PLANNED, Extent, Stage, scratch
 
 _LANES = PLANNED._replace(vector=True, blocked=True)
@@ -117,7 +118,7 @@ class Pack:
         """Where each operand is, once this is filled."""
         return self._cells | {operand: stage.cell for operand, stage in self._stages.items()}
 
-    def allocations(self) -> Body:
+    def allocations(self) -> tuple[Allocate, ...]:
         shape = [room for _, room in self._extents]
         computed = (scratch(cell.tensor, shape, self._span) for cell in self._cells.values())
         return (*computed, *(stage.allocation(self._span) for stage in self._stages.values()))
@@ -142,7 +143,9 @@ class Pack:
             summed = [replace(x, schedule=INDEPENDENT, spans=()) for x, _ in self._extents[1:]]
             body = (*self._side.counting, *nested(summed, body))
             return (replace(part, body=body, schedule=PLANNED),)
-        body = nested(self._summed, body)
+        # A mask then serves a whole inner loop.
+        tests = [x for x in walk.nodes(*walk.all_exprs(body)) if x.dtype is BOOL]
+        body = nested(sorted(self._summed, key=lambda x: x.var not in walk.variables(*tests)), body)
         return self._side.in_runs(part, lambda run: (replace(run, body=body, schedule=_LANES),))
 
     def _computing(self, using: Callable[[int, Expr], Body]) -> Body:

@@ -121,10 +121,11 @@ def optimise(
     passes: Sequence[Pass] = PASSES,
     *,
     checked: bool = False,
+    pairs: bool = False,
 ) -> Function:
     """Schedule a function for calls like the one that has these int64 words."""
     extents = {x for argument in function.arguments for x in argument.shape if isinstance(x, Var)}
-    call = Call(words, extents)
+    call = Call(words, extents, pairs)
     function = resolve_overlaps(specialise(function, call), call)
     for step in passes:
         if checked:

@@ -24,6 +24,11 @@ from opsmith.language.scalars import Scalar, power
 
 LONG_LAUNCH = Var("long launch", BOOL)
 """Whether a chunk is one of a queue's, whose results together are beyond the cache."""
+VEIL = Var("veil")
+"""In a chunk, a zero that LLVM cannot see is one.
+
+LLVM works out afresh, in every inner loop, each address that it can trace to a division.
+"""
 
 
 @dataclass
@@ -92,7 +97,9 @@ class Lanes:
         is_power = expr.name == "pow" and expr.dtype.is_float
         if is_power and operands[1].lanes == 1 and self._is_setting(expr.args[1]):
             return self._power(*operands)
-        return operate(expr.name, operands)
+        result = operate(expr.name, operands)
+        is_division = expr.name in ("quotient", "floordiv", "mod") and expr.dtype is I64
+        return result ^ self.named(VEIL) if is_division and VEIL in self.names else result
 
     def _is_setting(self, expr: Expr) -> bool:
         return not isinstance(expr, Const) and is_invariant(expr, self.varying)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from opsmith.analysis.layouts import Layouts
 from opsmith.backends.cpu.frame import MAX_OUTPUTS, MAX_VALUES, Environment, Frame, Item, Status
-from opsmith.backends.cpu.lanes import LONG_LAUNCH, Lanes
+from opsmith.backends.cpu.lanes import LONG_LAUNCH, VEIL, Lanes
 from opsmith.backends.llvm.builder import Builder, Variable
 from opsmith.backends.llvm.records import WORD
 from opsmith.backends.llvm.values import Operand, Value, select
@@ -211,7 +211,7 @@ class Routine:
                 for n, (key, value) in enumerate(shared.items())
             }
             names[stmt.var] = chunk = given.first_chunk + inner.args[1]
-            names[LONG_LAUNCH] = given.is_long_launch != 0
+            names[LONG_LAUNCH], names[VEIL] = given.is_long_launch != 0, given.frame >> 63
             routine = Routine(program, inner, given.frame, chunk)
             with routine.running(stmt.body):
                 unread = walk.stored(stmt.body) - _reused(stmt.body)

@@ -8,6 +8,7 @@ from opsmith.analysis.layouts import varying_in
 from opsmith.analysis.linear import slope
 from opsmith.analysis.reductions import identity
 from opsmith.backends.arithmetic import operate
+from opsmith.backends.cpu.dots import add_products
 from opsmith.backends.cpu.lanes import Lanes
 from opsmith.backends.llvm.builder import Builder, Variable
 from opsmith.backends.llvm.values import Value, intrinsic, select
@@ -29,6 +30,8 @@ def reduce_into(total: Variable, name: str, term: Expr, lanes: Lanes) -> None:
     match term:
         case Op("mul", (x, y)) if name == "add" and term.dtype is total.dtype and x.dtype.is_float:
             new = intrinsic("fmuladd", lanes.value(x), lanes.value(y), old)
+        case Op("dot" | "flushing_dot" as kind, (x, y)):
+            new = add_products(old, lanes.value(x), lanes.value(y), flushing=kind != "dot")
         case _:
             new = operate(name, [old, lanes.value(cast(term, total.dtype))])
     total.set(new if lanes.mask is None else select(lanes.mask, new, old))

@@ -56,18 +56,18 @@ class VectorLoop:
     def _too_few(self) -> int:
         """Up to how many iterations cost less one by one.
 
-        Lanes of totals must be folded, and a load cannot take its value from a masked store that is
-        still under way.
+        Lanes of totals must be folded, a gather pays for its idle lanes, and a load cannot take its
+        value from a masked store that is still under way.
         """
         body, layouts = self._loop.body, self._outer.layouts
         if self._loop.schedule.brief or walk.contains(body, For, Loop):
             return 0
         if sum(map(own_cost, walk.statements(body))) > _CHEAP * (len(self._totals) or 2):
             return 0
+        steps = {layouts.step(cell, self._loop.var, self._varying) for cell in walk.cells(body)}
         if not self._totals:
             loaded = {cell.tensor for cell in walk.loads(*walk.all_exprs(body))}
-            return 7 if loaded & walk.stored(body) else 0
-        steps = {layouts.step(cell, self._loop.var, self._varying) for cell in walk.cells(body)}
+            return 7 if None in steps or loaded & walk.stored(body) else 0
         return 10 if steps <= {0, 1} else 16
 
     def _one_by_one(self, start: Value, stop: Value) -> None:

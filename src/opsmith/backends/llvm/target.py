@@ -34,6 +34,11 @@ class Target(NamedTuple):
         return 8 if self.has("avx512bw") else 32 if self.has("avx2") else 128
 
     @property
+    def multiplies_pairs(self) -> bool:
+        """Of bfloat16s."""
+        return self.has("avx512bf16")
+
+    @property
     def converts_float16(self) -> bool:
         return self.has("f16c") or not self.is_x86
 
