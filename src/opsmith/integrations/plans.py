@@ -7,7 +7,7 @@ argument writes a copy, which is one more output.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -23,6 +23,7 @@ from opsmith.language.errors import KernelError
 from opsmith.runtime.fingerprint import digest
 
 _MAX_PLANS = 1024
+_NESTED = tuple, list
 _plans: dict[tuple[Any, ...], Plan] = {}
 
 
@@ -79,7 +80,7 @@ def plan(call: Call, symbols: Mapping[type, type] | None = None) -> tuple[Plan, 
 
     def abstract(value: Any, constant: bool) -> Any:
         kind = type(value)
-        if kind is tuple or kind is list:
+        if kind in _NESTED:
             key.append((kind, len(value)))
             return kind([abstract(item, constant) for item in value])
         if kind is np.ndarray:
@@ -155,6 +156,9 @@ class Plan:
         self.result = results if kernel._takes_lists else results[0]
         """With a `New` for an output, and a `Leaf` for an argument."""
         self.dtypes += [np.dtype(samples[n].dtype.type) for n in self.written]
+        places = {x.n: place for place, x in enumerate(flat(self.result)) if type(x) is New}
+        self._made = [(places[n], self.dtypes[n], x) for n, x in enumerate(self._borrowed)]
+        self._numbers = [(n, type(x)) for n, x in enumerate(samples) if not self.is_tensor[n]]
         self._pullbacks: dict[tuple[tuple[bool, ...], ...], Step] = {}
 
     def _add(self, outline: Outline, used: list[int]) -> Any:
@@ -169,7 +173,7 @@ class Plan:
         )
 
     def is_current(self) -> bool:
-        return all(outline.is_current() for outline in self._outlines)
+        return all(map(Outline.is_current, self._outlines))
 
     @functools.cached_property
     def digest(self) -> str:
@@ -182,22 +186,18 @@ class Plan:
 
     def bound(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
         """The kernel's arguments. A framework may have handed back Python numbers for NumPy's."""
-        pairs = zip(leaves, self._samples, strict=True)
-        typed = [x if type(sample) is np.ndarray else type(sample)(x) for x, sample in pairs]
+        typed = list(leaves)
+        for n, kind in self._numbers:
+            typed[n] = kind(typed[n])
         return tuple(filled(self.arguments, typed))
 
     def run(self, leaves: Sequence[Any], arrays: Arrays) -> list[Any]:
-        leaves = list(leaves)
+        leaves, copies = list(leaves), []
         for n in self.written:
             leaves[n] = arrays.cast(leaves[n], self._samples[n].dtype.newbyteorder("="), copy=True)
-        result = arrays.call(self.kernel, self.bound(leaves), self._interpreted)
-        pairs = zip(flat(self.result), flat(result), strict=True)
-        made = {place.n: value for place, value in pairs if isinstance(place, New)}
-        outputs = [
-            arrays.cast(made[n], self.dtypes[n], copy=borrowed)
-            for n, borrowed in enumerate(self._borrowed)
-        ]
-        return outputs + [leaves[n] for n in self.written]
+            copies.append(leaves[n])
+        result = flat(arrays.call(self.kernel, self.bound(leaves), self._interpreted))
+        return [arrays.cast(result[n], dtype, copy=copy) for n, dtype, copy in self._made] + copies
 
     def pullback(self, wanted: tuple[bool, ...], given: tuple[bool, ...]) -> Step:
         from opsmith.integrations.pullbacks import Pullback
@@ -234,8 +234,8 @@ class Plan:
 
 def on_views(step: Step, leaves: Sequence[Any]) -> list[np.ndarray[Any, Any]]:
     """Run a step on leaves that have memory, whichever frameworks they belong to."""
-    pairs = ((framework_of(leaf.__class__), leaf) for leaf in leaves)
-    return step.run([each.view(step.name, leaf) if each else leaf for each, leaf in pairs], _NUMPY)
+    views = [f.view(step.name, x) if (f := framework_of(x.__class__)) else x for x in leaves]
+    return step.run(views, _NUMPY)
 
 
 def backward(
@@ -249,28 +249,29 @@ def backward(
     given = [cotangent for cotangent in cotangents if cotangent is not None]
     if not given:
         return [None] * len(leaves)
-    pullback = step.pullback(tuple(wanted), tuple(x is not None for x in cotangents))
+    pullback = step.pullback(tuple(wanted), tuple([x is not None for x in cotangents]))
     found = iter(apply(pullback, [*leaves, *given]))
     return [next(found) if each else None for each in wanted]
 
 
 def filled(arguments: Any, leaves: Sequence[Any]) -> Any:
-    return _mapped(arguments, lambda x: leaves[x.n] if type(x) is Leaf else x)
+    return type(arguments)(
+        [
+            leaves[x.n] if type(x) is Leaf else filled(x, leaves) if type(x) in _NESTED else x
+            for x in arguments
+        ]
+    )
 
 
 def leaves_in(arguments: Any) -> list[Leaf]:
     return [x for x in flat(arguments) if type(x) is Leaf]
 
 
-def flat(value: Any) -> Iterator[Any]:
-    if type(value) is tuple or type(value) is list:
-        for item in value:
-            yield from flat(item)
-    else:
-        yield value
+def flat(value: Any) -> list[Any]:
+    return [x for item in value for x in flat(item)] if type(value) in _NESTED else [value]
 
 
 def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
-    if type(value) is tuple or type(value) is list:
+    if type(value) in _NESTED:
         return type(value)([_mapped(item, change) for item in value])
     return change(value)

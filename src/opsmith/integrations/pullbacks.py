@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -54,10 +54,10 @@ class Pullback:
 
     def run(self, leaves: Sequence[Any], arrays: Arrays) -> list[Any]:
         plan = self._plan
-        arguments = plan.bound(leaves[: len(plan.is_tensor)])
+        arguments = plan.bound(leaves)
         cotangents = [None if n is None else leaves[n] for n in self._cotangents]
         found = gradients.pullback(plan.kernel, arguments, cotangents, self._parameters)
-        by_leaf = dict(_paired(plan.arguments, found))
+        by_leaf = _by_leaf(plan.arguments, found)
         outputs, taken = [], set(map(id, leaves))
         for n, dtype in zip(self._wanted, self.dtypes, strict=True):
             gradient = by_leaf[n] if n in by_leaf else arrays.zeros(leaves[n].shape, dtype)
@@ -70,9 +70,11 @@ class Pullback:
         raise KernelError(f"{self._plan.name} has a first derivative, but not a second")
 
 
-def _paired(argument: Any, gradient: Any) -> Iterator[tuple[int, Any]]:
-    if gradient is not None and type(argument) is Leaf:
-        yield argument.n, gradient
-    elif gradient is not None:
-        for pair in zip(argument, gradient, strict=True):
-            yield from _paired(*pair)
+def _by_leaf(arguments: Any, gradients: Any) -> dict[int, Any]:
+    found = {}
+    for argument, gradient in zip(arguments, gradients, strict=True):
+        if gradient is not None and type(argument) is Leaf:
+            found[argument.n] = gradient
+        elif gradient is not None:
+            found |= _by_leaf(argument, gradient)
+    return found

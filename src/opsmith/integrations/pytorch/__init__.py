@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
 import torch
 from torch.autograd import forward_ad
 
-from opsmith.integrations.plans import Plan, plan
+from opsmith.integrations.plans import Leaf, Plan, plan
 from opsmith.integrations.pytorch import autograd, cuda, operator, tensors
 from opsmith.jit.frameworks import Call, Framework
 from opsmith.jit.kernel import Kernel
@@ -17,6 +18,10 @@ from opsmith.runtime.cuda.tensors import DeviceLibrary
 __all__ = ["as_operator"]
 
 _SYMBOLS: dict[type, type] = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
+_LITERALS = {type(None), bool, int, float, str}
+_MAX_RECENT = 1024
+
+_recent: dict[tuple[Any, ...], tuple[Plan, list[bool]]] = {}
 
 
 class _PyTorch(Framework):
@@ -29,8 +34,7 @@ class _PyTorch(Framework):
         # ROCm's builds call their devices "cuda" too.
         return cuda.LIBRARY if tensor.is_cuda and torch.version.hip is None else None
 
-    def view(self, name: str, tensor: Any) -> np.ndarray[Any, Any]:
-        return tensors.view(name, tensor)
+    view = staticmethod(tensors.view)
 
     def stand_in(self, name: str, tensor: Any) -> np.ndarray[Any, Any]:
         return np.empty((0,) * tensor.ndim, tensors.element_type(name, tensor))
@@ -50,10 +54,9 @@ class _PyTorch(Framework):
         )
 
     def call(self, call: Call) -> Any:
-        found, leaves = plan(call, _SYMBOLS)
-        inputs = _inputs(found, leaves)
-        outputs = autograd.apply(found, inputs)
-        for old, new in found.updates(leaves, outputs):
+        found, leaves = _planned(call)
+        outputs = autograd.apply(found, _inputs(found, leaves))
+        for old, new in found.updates(leaves, outputs) if found.written else ():
             old[...] = new
         return found.finish(leaves, outputs)
 
@@ -69,6 +72,27 @@ def as_operator(kernel: Kernel, /, *args: Any, **kwargs: Any) -> tuple[Any, tupl
     """
     found, leaves = plan(Call(kernel, kernel._values(args, kwargs), False), _SYMBOLS)
     return operator.OPERATOR, operator.arguments(found, leaves)
+
+
+def _planned(call: Call) -> tuple[Plan, list[Any]]:
+    """A call of plain tensors and literals finds its plan again without converting them."""
+    key: list[Any] = [call.kernel, call.interpreted]
+    for x in call.values:
+        if type(x) in tensors.LIBRARY.types and not x.is_nested:
+            key += x.dtype, x.ndim, x.layout, x.device
+        elif type(x) in _LITERALS:
+            key.append(repr(x))
+        else:
+            return plan(call, _SYMBOLS)
+    if (known := _recent.get(tuple(key))) and known[0].is_current():
+        return known[0], list(itertools.compress(call.values, known[1]))
+    found, leaves = plan(call, _SYMBOLS)
+    is_leaf = [type(x) is Leaf for x in found.arguments]
+    if list(map(id, leaves)) == list(map(id, itertools.compress(call.values, is_leaf))):
+        if len(_recent) >= _MAX_RECENT:
+            _recent.clear()
+        _recent[tuple(key)] = found, is_leaf
+    return found, leaves
 
 
 def _inputs(found: Plan, leaves: list[Any]) -> list[Any]:

@@ -51,10 +51,13 @@ LIBRARY = Library(
 
 def is_traced(leaves: Sequence[Any]) -> bool:
     """Whether something wants to see the call go through PyTorch's dispatcher."""
-    tensors = (leaf for leaf in leaves if isinstance(leaf, torch.Tensor))
-    return any(question() != usual for question, usual in _TRACING) or any(
-        type(tensor) not in LIBRARY.types or tensor.is_meta for tensor in tensors
-    )
+    for question, usual in _TRACING:
+        if question() != usual:
+            return True
+    for x in leaves:
+        if x.is_meta if type(x) in LIBRARY.types else isinstance(x, torch.Tensor):
+            return True
+    return False
 
 
 def element_type(name: str, tensor: torch.Tensor) -> np.dtype[Any]:
