@@ -37,6 +37,16 @@ def test_a_tensor_may_span_mappings_but_not_pass_them(device, pool):
     device.refuses(161002, "not all are mapped", device.plan, "InplaceFillScalar", beyond, one)
 
 
+def test_a_descriptor_follows_later_mappings(device, pool):
+    x, handle = floats(address := pool[0] + 4 * STEP), acl.aclrtMallocPhysical(STEP)
+    acl.aclrtMapMem(address, STEP, 0, handle)
+    device.run("InplaceFillScalar", x, one := acl.aclCreateScalar(1, acl.ACL_FLOAT))
+    assert device.download(address, 4).tolist() == [1] * 4
+    acl.aclrtUnmapMem(address)
+    acl.aclrtFreePhysical(handle)
+    device.refuses(161002, "not all are mapped", device.plan, "InplaceFillScalar", x, one)
+
+
 def test_mistakes(device, pool):
     start, (first, _) = pool
     spare = acl.aclrtMallocPhysical(STEP)

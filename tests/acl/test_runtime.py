@@ -149,6 +149,17 @@ def test_views_stay_inside_live_device_memory(device):
     device.refuses(161002, "self is in memory that was freed", plan, memory)
 
 
+def test_equal_scalars_of_different_kinds_are_planned_apart(device):
+    x = device.tensor(np.int32([1, 2, 3]))
+    device.run("InplaceMuls", x, acl.aclCreateScalar(2, acl.ACL_INT32))
+    two = acl.aclCreateScalar(2, acl.ACL_FLOAT)
+    device.refuses(161002, "cannot hold", device.plan, "InplaceMuls", x, two)
+    y = device.tensor(VALUES)
+    for zero in (0.0, -0.0):
+        device.run("InplaceFillScalar", y, acl.aclCreateScalar(zero, acl.ACL_FLOAT))
+    assert np.signbit(device.read(y)).all()
+
+
 def test_bad_handles(device):
     x, out = device.tensor(VALUES), device.tensor(np.float32(0))
     _, executor = device.plan("Prod", x, acl.ACL_FLOAT, out)

@@ -47,8 +47,7 @@ def _free(call: str, name: str, address: int | None, source: str) -> None:
         raise AclError(f"{name} was freed before")
     if address != block.start:
         raise AclError(f"{name} is {address - block.start} bytes into an allocation")
-    whole = ordering.use(name, heap.region(name, address, block.size), written=True)
-    ordering.report_race(call, [whole])
+    ordering.report_race(call, [(name, heap.region(name, address, block.size), True)])
     backlog.drain()
     ordering.forget(block)
     heap.free(block)

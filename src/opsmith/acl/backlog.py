@@ -9,8 +9,12 @@ import functools
 import os
 import queue
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
+
+_GRACE = 0.0005
+"""Seconds in which a host that waits at once gets to the work first."""
 
 jobs: deque[Callable[[], None]] = deque()
 """The first stays here while it runs. None of them raises."""
@@ -39,6 +43,7 @@ def _worker(process: int) -> queue.SimpleQueue[None]:
     def work() -> None:
         while True:
             alarms.get()
+            time.sleep(_GRACE)
             drain()
 
     alarms: queue.SimpleQueue[None] = queue.SimpleQueue()

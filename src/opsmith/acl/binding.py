@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+import itertools
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -47,9 +49,18 @@ class Binding:
         for p in parameters.values():
             if p.name not in self.sources and p.default is p.empty:
                 raise TypeError(f"{name}: no argument is declared for the kernel's {p.name}")
+        # Keywords cost more to pass, so only those that follow a gap are.
+        in_order = (p.name for p in parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD)
+        leading = list(itertools.takewhile(self.sources.__contains__, in_order))
+        self._positional = [self.sources[word] for word in leading]
+        self._keywords = [pair for pair in self.sources.items() if pair[0] not in leading]
 
-    def keywords(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        return {parameter: values[source] for parameter, source in self.sources.items()}
+    def bound(self, function: Callable[..., Any], values: Mapping[str, Any]) -> Callable[[], Any]:
+        """A call of the kernel, or of one of its methods."""
+        call = functools.partial(function, *map(values.__getitem__, self._positional))
+        for parameter, source in self._keywords:
+            call.keywords[parameter] = values[source]
+        return call
 
     def translated(self, message: str) -> str:
         """Kernels name a parameter at the start of a message, or after "but"."""

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 from opsmith.acl.constants import Status
 from opsmith.acl.descriptors import TENSOR_LISTS, TENSORS, Tensor, items_of
 from opsmith.acl.findings import AclError
@@ -18,18 +15,10 @@ from opsmith.acl.views import View
 
 
 class Executor:
-    __slots__ = ("name", "numbers", "plan", "repeatable", "tensors", "views", "work")
+    __slots__ = ("plan", "repeatable", "tensors", "views", "work")
 
-    def __init__(
-        self,
-        name: str,
-        plan: Plan,
-        tensors: list[Tensor],
-        views: list[View],
-        numbers: Mapping[str, Any],
-    ) -> None:
-        self.name, self.plan, self.numbers = name, plan, numbers
-        self.tensors, self.views = tensors, views
+    def __init__(self, plan: Plan, tensors: list[Tensor], views: list[View]) -> None:
+        self.plan, self.tensors, self.views = plan, tensors, views
         self.repeatable = False
         self.work: Work | None = None
 
@@ -44,7 +33,7 @@ class Executor:
             region = heap.region("workspace", address, needed)
             if not region.block.on_device:
                 raise AclError("workspace is in host memory, which a kernel cannot reach")
-        self.work = self.plan.work(self.tensors, self.views, self.numbers, region)
+        self.work = self.plan.work(self.tensors, self.views, region)
         return self.work
 
     def rebind(self, tensor: Tensor, name: str, index: int, address: int | None) -> None:
@@ -70,9 +59,9 @@ def launch(
 ) -> None:
     """The second phase of every operator."""
     executor, target = EXECUTORS.find(handle, "executor"), stream_of(stream)
-    if executor.name != name:
-        raise AclError(f"executor is for {executor.name}", Status.ACLNN_ERR_PARAM_INVALID)
     work, plan = executor.work, executor.plan
+    if plan.name != name:
+        raise AclError(f"executor is for {plan.name}", Status.ACLNN_ERR_PARAM_INVALID)
     if work is None or plan.workspace_size:
         work = executor.prepare(workspace, size)
     target.enqueue(work)

@@ -101,7 +101,7 @@ def unmap_memory(address: int) -> None:
     if start not in mapped:
         raise AclError("virPtr is not the start of a mapping")
     region = heap.region("virPtr", address, mapped[start] - start)
-    ordering.report_race("aclrtUnmapMem", [ordering.use("virPtr", region, written=True)])
+    ordering.report_race("aclrtUnmapMem", [("virPtr", region, True)])
     backlog.drain()
     block.discard(start, mapped.pop(start))
 

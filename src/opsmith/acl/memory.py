@@ -26,7 +26,17 @@ capacity = functools.cache(limits.memory)
 class Block:
     """An allocation. Once freed it gives back its pages, but keeps its addresses for a while."""
 
-    __slots__ = ("_pages", "bytes", "end", "freed", "mapped", "on_device", "size", "start")
+    __slots__ = (
+        "_pages",
+        "bytes",
+        "end",
+        "freed",
+        "losses",
+        "mapped",
+        "on_device",
+        "size",
+        "start",
+    )
 
     def __init__(self, size: int, on_device: bool, *, reserved: bool = False) -> None:
         self.mapped: dict[int, int] | None = {} if reserved else None
@@ -40,6 +50,8 @@ class Block:
         self.start: int = self.bytes.__array_interface__["data"][0]
         self.end = self.start + (size // mmap.PAGESIZE + 1) * mmap.PAGESIZE
         self.size, self.on_device, self.freed = size, on_device, False
+        self.losses = 0
+        """How often memory has been taken from it, after which a view may no longer be sound."""
 
     @property
     def source(self) -> str:
@@ -49,9 +61,10 @@ class Block:
 
     def release(self) -> None:
         self.freed = True
-        self._pages.madvise(mmap.MADV_DONTNEED)
+        self.discard(0, len(self._pages))
 
     def discard(self, low: int, high: int) -> None:
+        self.losses += 1
         self._pages.madvise(mmap.MADV_DONTNEED, low, high - low)
 
 
@@ -102,10 +115,8 @@ class Heap:
         while len(self._freed) > _MAX_REMEMBERED or self._freed_bytes > capacity():
             oldest = self._freed.popleft()
             self._freed_bytes -= oldest.size
-            del (
-                self.blocks[oldest.start],
-                self._starts[bisect.bisect(self._starts, oldest.start) - 1],
-            )
+            del self.blocks[oldest.start]
+            del self._starts[bisect.bisect_left(self._starts, oldest.start)]
 
     def find(self, address: int) -> Block | None:
         position = bisect.bisect(self._starts, address)

@@ -10,7 +10,6 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -25,25 +24,17 @@ _DEPTH = 4096
 """How many uses of one block a stream keeps in mind, and how long the backlog may grow."""
 _MAX_OVERLAP_WORK = 10_000
 
-Use = tuple[Block, tuple[int, int, bool], str, np.ndarray]
-"""A block; the span in it, and whether that is written; the argument's name; its cells."""
+Use = tuple[str, Region, bool]
+"""The argument's name, its memory, and whether that is written."""
+Work = tuple[str, Callable[[], object], Sequence[Use], int | None]
+"""The call's name, what it does, its uses, and their bytes, or None if it cannot be deferred."""
 Clock = dict["Stream", int]
-
-
-def use(name: str, region: Region, written: bool) -> Use:
-    return region[0], (region[1], region[2], written), name, region[3]
-
-
-class Work(NamedTuple):
-    call: str
-    run: Callable[[], object]
-    uses: Sequence[Use]
-    size: int | None
-    """The bytes that it touches, or None if it cannot be deferred."""
+_Spans = dict[tuple[int, int, bool], tuple[int, str, Use]]
+"""For some bytes of a block, read or written: the position, the call and the use of the latest."""
 
 
 class Stream:
-    __slots__ = ("done", "fault", "queued", "seen", "unread", "uses")
+    __slots__ = ("_log", "_spans", "done", "fault", "queued", "seen", "unread")
 
     def __init__(self) -> None:
         self.queued = self.done = 0
@@ -51,30 +42,42 @@ class Stream:
         self.unread = 0
         """The position of the last copy to the host."""
         self.seen: Clock = {}
-        self.uses: dict[Block, dict[tuple[int, int, bool], tuple[int, str, Use]]] = defaultdict(
-            dict
-        )
         self.fault: str | None = None
+        # Uses are sorted by block only when someone asks, which after a wait no one does.
+        self._log: list[tuple[int, str, Sequence[Use]]] = []
+        self._spans: dict[Block, _Spans] = defaultdict(dict)
 
     def enqueue(self, work: Work) -> None:
         call, run, uses, size = work
-        for each in uses:
-            if each[0].freed:
-                raise AclError(f"{each[2]} {FREED}")
+        for name, region, _ in uses:
+            if region.block.freed:
+                raise AclError(f"{name} {FREED}")
         busy[self] = None
         if len(busy) > 1:
             report_race(call, uses, self)
         self.queued = position = self.queued + 1
-        pending = self.uses
-        for each in uses:
-            pending[each[0]][each[1]] = position, call, each
+        self._log.append((position, call, uses))
         if not position % _DEPTH:
-            self._forget()
+            self._forget_the_oldest()
         if backlog.jobs or size is None or size >= LARGE:
             if size is not None and len(backlog.jobs) < _DEPTH:
                 return backlog.defer(functools.partial(self._perform, call, run))
             backlog.drain()
         return self._perform(call, run)
+
+    def spans(self) -> dict[Block, _Spans]:
+        for position, call, uses in self._log:
+            for use in uses:
+                _, (block, low, high, _), written = use
+                self._spans[block][low, high, written] = position, call, use
+        self._log.clear()
+        return self._spans
+
+    def settle(self) -> None:
+        """The host has waited for all of its work."""
+        self._log.clear()
+        self._spans.clear()
+        del busy[self]
 
     def clock(self) -> Clock:
         return self.seen | {self: self.queued}
@@ -91,8 +94,8 @@ class Stream:
             report(call, f"the kernel raised {cause}")
             self.fault = self.fault or f"{call} raised {cause}"
 
-    def _forget(self) -> None:
-        for uses in self.uses.values():
+    def _forget_the_oldest(self) -> None:
+        for uses in self.spans().values():
             for span in list(itertools.islice(uses, max(len(uses) - _DEPTH, 0))):
                 del uses[span]
 
@@ -108,24 +111,23 @@ def wait_for(clock: Clock) -> None:
         if count > stream.done:
             stream.done, fault, stream.fault = count, fault or stream.fault, None
             if count == stream.queued:
-                stream.uses.clear()
-                del busy[stream]
+                stream.settle()
     if fault:
         raise AclError(fault, Status.ACL_ERROR_RT_AICORE_EXCEPTION, quiet=True)
 
 
 def report_race(call: str, uses: Sequence[Use], own: Stream | None = None) -> None:
     """Report the first clash with work that `own`, or else the host, has not waited for."""
-    for stream in busy.keys() - {own}:
-        assert stream is not None
-        waited = max(stream.done, own.seen.get(stream, 0) if own else 0)
-        for block, (low, high, writes), name, cells in uses:
-            for (start, end, wrote), (position, by, other) in stream.uses.get(block, {}).items():
-                if not (start < high and low < end and (wrote or writes) and position > waited):
+    for stream in (each for each in busy if each is not own):
+        waited, spans = max(stream.done, own.seen.get(stream, 0) if own else 0), stream.spans()
+        for name, (block, low, high, cells), writes in uses:
+            for position, by, (other, earlier, wrote) in spans.get(block, {}).values():
+                meets = earlier.low < high and low < earlier.high
+                if not (meets and (wrote or writes) and position > waited):
                     continue
-                if np.may_share_memory(cells, other[3], _MAX_OVERLAP_WORK):  # type: ignore[arg-type]
+                if np.may_share_memory(cells, earlier.cells, _MAX_OVERLAP_WORK):  # type: ignore[arg-type]
                     clash = (
-                        f"{name} is memory that {by} {'writes' if wrote else 'reads'} as {other[2]}"
+                        f"{name} is memory that {by} {'writes' if wrote else 'reads'} as {other}"
                     )
                     if own:
                         return report(call, f"{clash} on another stream: wait for an event first")
@@ -135,4 +137,4 @@ def report_race(call: str, uses: Sequence[Use], own: Stream | None = None) -> No
 
 def forget(block: Block) -> None:
     for stream in busy:
-        stream.uses.pop(block, None)
+        stream.spans().pop(block, None)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import operator
+import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from opsmith.acl import descriptors
@@ -14,7 +16,6 @@ from opsmith.acl.descriptors import SCALAR_LISTS, SCALARS, TENSOR_LISTS, TENSORS
 from opsmith.acl.executors import EXECUTORS, Executor, launch
 from opsmith.acl.findings import AclError
 from opsmith.acl.functions import Function, spelled
-from opsmith.acl.memory import FREED
 from opsmith.acl.plans import Place, Plan
 from opsmith.acl.views import View, numpy_dtype
 from opsmith.ir.dtypes import DType
@@ -25,6 +26,7 @@ _MAX_PLANS = 1024
 _INVALID = Status.ACLNN_ERR_PARAM_INVALID
 _PLANNED = "uint64_t &workspaceSize", "aclOpExecutor *&executor"
 _LAUNCHED = "void *workspace, uint64_t workspaceSize, aclOpExecutor *executor, aclrtStream stream"
+_TENSOR, _RESIZED, _EXACT, _INEXACT = "tensor", "resized", "exact", "inexact"
 
 Reader = Callable[[Any, str], Any]
 
@@ -42,56 +44,58 @@ def phases(declaration: Declaration) -> list[Function]:
 class _Planner:
     def __init__(self, declaration: Declaration) -> None:
         self._declaration, self._binding = declaration, Binding(declaration)
-        self._parameters = [
-            (name, "aclTensor" in each.type and each.passed, each.resized, _reader(each))
-            for name, each in declaration.arguments.items()
-            if each.type
-        ]
+        arguments = {name: each for name, each in declaration.arguments.items() if each.type}
+        self._names, self._readers = list(arguments), list(map(_reader, arguments.values()))
+        self._roles = list(map(_role, arguments.values()))
         self._plans: dict[tuple[Any, ...], Plan] = {}
 
     def plan(self, *given: Any) -> tuple[int, int]:
         """The size of the workspace, and the executor."""
-        if len(given) != len(self._parameters):
-            raise TypeError(f"the arguments are {', '.join(p[0] for p in self._parameters)}")
+        if len(given) != len(self._names):
+            raise TypeError(f"the arguments are {', '.join(self._names)}")
+        values = list(map(operator.call, self._readers, given, self._names))
         tensors: list[Tensor] = []
         views: list[View] = []
-        places: dict[str, Place] = {}
-        numbers, key = {}, []
-        for (name, is_tensor, resized, read), handle in zip(self._parameters, given):  # noqa: B905
-            value = read(handle, name)
-            if not is_tensor:
-                numbers[name] = value
+        key: list[Any] = []
+        for role, value in zip(self._roles, values):  # noqa: B905
+            if role is _EXACT or value is None:
                 key.append(value)
-            elif value is None:
-                places[name] = None
-                key.append(None)
+            elif role is _INEXACT:
+                key.append(repr(value))
             elif type(value) is tuple:
-                places[name] = slice(len(views), len(views) + len(value))
                 key.append(len(value))
                 tensors += value
                 views += [each.view for each in value]
             else:
-                places[name] = len(views)
                 key.append(1)
                 tensors.append(value)
-                views.append(value.room if resized else value.view)
-        key += [view.layout for view in views]
+                views.append(value.room if role is _RESIZED else value.view)
+        is_sound = True
+        for n, view in enumerate(views):
+            key.append(view.layout)
+            if view.region is None or view.region.block.losses != view.losses:
+                views[n], is_sound = View(view.layout, view.address), False
         plan = self._plans.get(known := tuple(key))
         if plan is None:
-            plan = self._validated(places, views, numbers)
+            plan = self._validated(values, views)
             if len(self._plans) >= _MAX_PLANS:
                 self._plans.clear()
             self._plans[known] = plan
-        for view in views:
-            # A null address is for aclSetTensorAddr to fill in.
-            if view.region.block.freed if view.region else view.fault and view.address:
-                raise AclError(f"{plan.labels[views.index(view)]} {view.fault or FREED}", _INVALID)
-        executor = Executor(self._declaration.name, plan, tensors, views, numbers)
-        return plan.workspace_size, EXECUTORS.add(executor)
+        for label, view in () if is_sound else zip(plan.labels, views, strict=True):
+            if view.fault and view.address:  # A null address is for aclSetTensorAddr to fill in.
+                raise AclError(f"{label} {view.fault}", _INVALID)
+        return plan.workspace_size, EXECUTORS.add(Executor(plan, tensors, views))
 
-    def _validated(
-        self, places: Mapping[str, Place], views: Sequence[View], numbers: Mapping[str, Any]
-    ) -> Plan:
+    def _validated(self, values: Sequence[Any], views: Sequence[View]) -> Plan:
+        places: dict[str, Place] = {}
+        numbers, start = {}, 0
+        for name, role, value in zip(self._names, self._roles, values, strict=True):
+            if role in (_EXACT, _INEXACT):
+                numbers[name] = value
+            elif type(value) is tuple:
+                places[name], start = slice(start, start + len(value)), start + len(value)
+            else:
+                places[name], start = (None, start) if value is None else (start, start + 1)
         try:
             return Plan(self._declaration, self._binding, places, views, numbers)
         except Exception as error:
@@ -102,6 +106,13 @@ class _Planner:
                 status = self._declaration.shape_status
             text = " ".join([str(error) or type(error).__name__, *getattr(error, "__notes__", ())])
             raise AclError(self._binding.translated(text), status) from error
+
+
+def _role(argument: Argument) -> str:
+    """How an argument tells plans apart. Floats go by text, since 1 == 1.0 and 0.0 == -0.0."""
+    if "aclTensor" in argument.type and argument.passed:
+        return _RESIZED if argument.resized else _TENSOR
+    return _INEXACT if re.search("Scalar|[Ff]loat|double", argument.type) else _EXACT
 
 
 def _reader(argument: Argument) -> Reader:

@@ -14,13 +14,14 @@ from opsmith.acl.checks import check_tensors, report_refusals
 from opsmith.acl.descriptors import Tensor
 from opsmith.acl.findings import AclError
 from opsmith.acl.memory import Region
-from opsmith.acl.ordering import Work, use
+from opsmith.acl.ordering import Work
 from opsmith.acl.views import View, stand_in
 from opsmith.language import Output, grid
 from opsmith.language.elements import require_dtype
 from opsmith.operators.aclnn import Declaration
+from opsmith.operators.copies import copy
 from opsmith.operators.declaration import operator
-from opsmith.operators.rules import able_to_hold
+from opsmith.operators.rules import able_to_hold, flattened
 
 _ALIGNMENT = 64
 
@@ -53,8 +54,8 @@ class Plan:
         views: Sequence[View],
         numbers: Mapping[str, Any],
     ) -> None:
-        self._name, self._binding, self.places = declaration.name, binding, places
-        self.workspace_size = 0
+        self.name, self._binding, self.places = declaration.name, binding, places
+        self._numbers, self.workspace_size = numbers, 0
         self._size: int | None = sum(view.cells.nbytes for view in views)
         self.labels: list[str] = []
         self._written: list[bool] = []
@@ -75,7 +76,7 @@ class Plan:
             self.labels += labels
             self._written += [arguments[name].writes] * len(found)
         check_tensors(arguments, groups)
-        values = self._values(views, numbers, None)
+        values = self._values(views, None)
         report_refusals(declaration, values)
         if declaration.check:
             consult(declaration.check, values)
@@ -93,7 +94,7 @@ class Plan:
             if argument.resized and places[name] is not None:
                 self.resized, self._size = self.positions(name)[0], None
         self._is_plain = not (self._staged or binding.returned or self.resized is not None)
-        self._rehearse(views, numbers)
+        self._rehearse(views)
 
     def positions(self, name: str) -> range:
         place = self.places[name]
@@ -102,30 +103,23 @@ class Plan:
         return range(0) if place is None else range(place, place + 1)
 
     def work(
-        self,
-        tensors: Sequence[Tensor],
-        views: Sequence[View],
-        numbers: Mapping[str, Any],
-        workspace: Region | None,
+        self, tensors: Sequence[Tensor], views: Sequence[View], workspace: Region | None
     ) -> Work:
-        uses = [use("workspace", workspace, True)] if workspace else []
-        for label, view, written in zip(self.labels, views, self._written, strict=True):
+        uses = [("workspace", workspace, True)] if workspace else []
+        for label, view, written in zip(self.labels, views, self._written):  # noqa: B905
             if view.region:
-                uses.append(use(label, view.region, written))
+                uses.append((label, view.region, written))
             elif view.fault:
                 raise AclError(f"{label} {view.fault}")
-        values = self._values(views, numbers, workspace)
-        run: Callable[[], Any] = functools.partial(
-            self._binding.kernel, **self._binding.keywords(values)
-        )
+        values = self._values(views, workspace)
+        run: Callable[[], Any] = self._binding.bound(self._binding.kernel, values)
         if not self._is_plain:
             run = functools.partial(self._deliver, run, tensors, tuple(views), values, workspace)
-        return Work(self._name, run, uses, self._size)
+        return self.name, run, uses, self._size
 
-    def _rehearse(self, views: Sequence[View], numbers: Mapping[str, Any]) -> None:
+    def _rehearse(self, views: Sequence[View]) -> None:
         def attempt() -> None:
-            values = self._values(views, numbers, None)
-            self._binding.kernel.rehearse(**self._binding.keywords(values))
+            self._binding.bound(self._binding.kernel.rehearse, self._values(views, None))()
 
         try:
             attempt()
@@ -157,9 +151,7 @@ class Plan:
         elif layout.shape != shape:
             self._staged[position] = self._reserve(shape, layout.element)
 
-    def _values(
-        self, views: Sequence[View], numbers: Mapping[str, Any], workspace: Region | None
-    ) -> dict[str, Any]:
+    def _values(self, views: Sequence[View], workspace: Region | None) -> dict[str, Any]:
         arrays: list[Any] = [view.cells for view in views]
         for position in self._packed:
             arrays[position] = arrays[position], views[position].layout.paired
@@ -168,7 +160,7 @@ class Plan:
             arrays[position] = (array.reshape(-1)[:size] if size else array.flat[:0]).reshape(shape)
         for position, part in self._staged.items():
             arrays[position] = part.within(workspace)
-        values, whole = {**numbers}, tuple(arrays)
+        values, whole = {**self._numbers}, tuple(arrays)
         for name, place in self.places.items():
             values[name] = None if place is None else whole[place]
         for name, part in self._scratch.items():
@@ -199,14 +191,11 @@ class Plan:
 
 @operator()
 def _copy(result: Any, out: Output) -> None:
-    able_to_hold(out, result.shape, result.dtype)
-    for i in grid(out.shape):
-        out[i] = result[i]
+    copy(result, able_to_hold(out, result.shape, result.dtype))
 
 
 @operator()
 def _spread(flat: Any, out: Output) -> None:
     for i in grid(out.shape):
-        position = sum(i[d] * math.prod(out.shape[d + 1 :]) for d in range(out.ndim))
-        if position < flat.size:
-            out[i] = flat[position]
+        if flattened(i, out.shape) < flat.size:
+            out[i] = flat[flattened(i, out.shape)]

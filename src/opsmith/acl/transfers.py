@@ -13,7 +13,7 @@ from opsmith.acl.constants import aclrtMemcpyKind
 from opsmith.acl.findings import AclError, report
 from opsmith.acl.functions import api
 from opsmith.acl.memory import heap
-from opsmith.acl.ordering import Use, Work, report_race, use
+from opsmith.acl.ordering import Use, Work, report_race
 from opsmith.acl.streams import stream_of
 
 Pointer: TypeAlias = int | np.ndarray[Any, Any] | None
@@ -48,9 +48,10 @@ def fill_async(address: int, room: int, value: int, count: int, stream: int | No
 
 
 def _now(work: Work) -> None:
-    report_race(work.call, work.uses)
+    call, run, uses, _ = work
+    report_race(call, uses)
     backlog.drain()
-    work.run()
+    run()
 
 
 def _copying(call: str, dst: Pointer, room: int, src: Pointer, count: int, kind: int) -> Work:
@@ -65,14 +66,14 @@ def _copying(call: str, dst: Pointer, room: int, src: Pointer, count: int, kind:
         address = _address(name, pointer, count, written)
         if on_device or not address or heap.find(address):
             region = heap.region(name, address, count)
-            uses.append(use(name, region, written))
+            uses.append((name, region, written))
             if region.block.on_device != on_device:
                 place = "host" if on_device else "device"
                 report(call, f"{name} is {place} memory, but kind is {aclrtMemcpyKind(kind).name}")
         return address
 
     if not count:
-        return Work(call, lambda: None, (), 0)
+        return call, lambda: None, (), 0
     ends = checked("dst", dst, to_device, True), checked("src", src, from_device, False)
     return _work(call, functools.partial(ctypes.memmove, *ends, count), uses, count, ends=2)
 
@@ -80,15 +81,15 @@ def _copying(call: str, dst: Pointer, room: int, src: Pointer, count: int, kind:
 def _filling(call: str, address: int, room: int, value: int, count: int) -> Work:
     if not 0 <= count <= room:
         raise AclError(f"count is {count}, but maxCount is {room}")
-    uses = [use("devPtr", heap.region("devPtr", address, count), True)] if count else []
+    uses = [("devPtr", heap.region("devPtr", address, count), True)] if count else []
     run = functools.partial(ctypes.memset, address, value & 0xFF, count)
     return _work(call, run, uses, count, ends=1)
 
 
 def _work(call: str, run: Any, uses: list[Use], count: int, ends: int) -> Work:
     """Work on host memory is never deferred, because the host can touch that without a call."""
-    on_device = sum(block.on_device for block, *_ in uses) == ends
-    return Work(call, run, uses, count * ends if on_device else None)
+    on_device = sum(region.block.on_device for _, region, _ in uses) == ends
+    return call, run, uses, count * ends if on_device else None
 
 
 def _address(name: str, pointer: Pointer, count: int, written: bool) -> int:

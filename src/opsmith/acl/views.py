@@ -79,7 +79,7 @@ layout_of = functools.lru_cache(maxsize=4096)(Layout)
 class View:
     """A layout at an address. One that is unusable has a `fault`, and cells that stand in."""
 
-    __slots__ = ("address", "cells", "fault", "layout", "region")
+    __slots__ = ("address", "cells", "fault", "layout", "losses", "region")
 
     def __init__(self, layout: Layout, address: int) -> None:
         self.layout, self.address, self.fault = layout, address, ""
@@ -93,6 +93,7 @@ class View:
                     layout.extents, layout.element, block.bytes, at + layout.first, layout.steps
                 )
                 self.region = Region(block, at + layout.low, at + layout.high, self.cells)
+                self.losses = block.losses
                 return
         except ValueError as error:
             self.fault = str(error) if address else "has no memory: its address is null"
