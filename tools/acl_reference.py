@@ -1,4 +1,4 @@
-"""Rewrite the generated part of docs/ascend.md from the prototypes and the declarations."""
+"""Rewrite the generated part of docs/aclnn.md from the prototypes and the declarations."""
 
 import inspect
 from pathlib import Path
@@ -6,8 +6,9 @@ from pathlib import Path
 from opsmith.acl import catalogue
 from opsmith.acl.functions import PUBLIC, RUNTIME
 from opsmith.operators.aclnn import Product
+from opsmith.operators.declaration import FLOATS
 
-PAGE = Path(__file__).parent.parent / "docs" / "ascend.md"
+PAGE = Path(__file__).parent.parent / "docs" / "aclnn.md"
 MARK = "<!-- The rest is written by tools/acl_reference.py. -->\n"
 
 
@@ -36,7 +37,7 @@ def operator(declared):
 
 def argument(name, rules):
     notes = [
-        *rules.dtypes,
+        *(["floats"] if set(rules.dtypes) == set(map(str, FLOATS)) else rules.dtypes),
         rules.like and f"dtype of `{rules.like}`",
         rules.contiguous and "contiguous",
         rules.max_rank < 64 and f"up to {rules.max_rank} axes",
@@ -47,7 +48,7 @@ def argument(name, rules):
         not (rules.passed or rules.only) and "ignored",
     ]
     said = ", ".join(filter(None, notes))
-    kind = rules.type.removeprefix("const ").removesuffix(" *")
+    kind = "string" if "char" in rules.type else rules.type.removeprefix("const ").rstrip(" *")
     return f"`{kind} {name}`" + (f" ({said})" if said else "")
 
 

@@ -50,9 +50,7 @@ class Gradient:
         return f"<gradient of {self._kernel!r}>"
 
     def _request(self, args: tuple[Any, ...], kwargs: dict[str, Any], cotangent: Any) -> _Request:
-        bound = self._kernel._signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        arguments = tuple(bound.arguments.values())
+        arguments = tuple(self._kernel._values(args, kwargs))
         return _Request(self._kernel, arguments, tuple(_leaves(cotangent)), self._wanted)
 
 

@@ -10,7 +10,8 @@ import jax
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
-from opsmith.integrations.plans import Step, backward, on_views, plan
+from opsmith.integrations.plans import plan
+from opsmith.integrations.steps import Step, backward, on_views
 from opsmith.jit.frameworks import Call, Framework, require_host
 from opsmith.language.elements import dtype_named_by
 from opsmith.language.errors import KernelError

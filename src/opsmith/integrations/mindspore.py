@@ -8,7 +8,8 @@ from typing import Any
 import mindspore
 import numpy as np
 
-from opsmith.integrations.plans import Step, backward, on_views, plan
+from opsmith.integrations.plans import plan
+from opsmith.integrations.steps import Step, backward, on_views
 from opsmith.ir.dtypes import BF16
 from opsmith.jit.frameworks import Call, Framework
 

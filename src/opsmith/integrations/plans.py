@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from opsmith.gradients.kernels import Backward
 from opsmith.integrations.outlines import New, Outline, Passed
 from opsmith.integrations.shapes import Shape
+from opsmith.integrations.steps import Arrays, Step
 from opsmith.jit.arguments import Adapter, signature_of
 from opsmith.jit.frameworks import Call, framework_of, require_host
 from opsmith.jit.kernel import Kernel
@@ -25,44 +26,6 @@ from opsmith.runtime.fingerprint import digest
 _MAX_PLANS = 1024
 _NESTED = tuple, list
 _plans: dict[tuple[Any, ...], Plan] = {}
-
-
-class Arrays:
-    """How a step makes tensors and runs its kernel. As it stands, they are NumPy's."""
-
-    def call(self, kernel: Kernel, arguments: tuple[Any, ...], interpreted: bool) -> Any:
-        return (kernel._interpreted if interpreted else kernel._run)(arguments)
-
-    def cast(self, value: Any, dtype: np.dtype[Any], *, copy: bool) -> Any:
-        return (np.array if copy else np.asarray)(value, dtype)
-
-    def zeros(self, shape: Sequence[int], dtype: np.dtype[Any]) -> Any:
-        return np.zeros(shape, dtype)
-
-
-_NUMPY = Arrays()
-
-
-class Step(Protocol):
-    """A plan, or its pullback."""
-
-    name: str
-    dtypes: list[np.dtype[Any]]
-    """Of the outputs."""
-    is_tensor: list[bool]
-    """For each leaf."""
-
-    @property
-    def digest(self) -> str:
-        """The same, in any process, only for steps whose outputs have the same shapes."""
-
-    def shapes(self, leaves: Sequence[Any]) -> list[Shape]: ...
-
-    def run(self, leaves: Sequence[Any], arrays: Arrays) -> list[Any]:
-        """The tensors among the leaves are of the kind that `arrays` makes."""
-
-    def pullback(self, wanted: tuple[bool, ...], given: tuple[bool, ...]) -> Step:
-        """From the leaves and some outputs' cotangents to some leaves' gradients."""
 
 
 class Leaf(NamedTuple):
@@ -230,28 +193,6 @@ class Plan:
                         f"{self.name} writes {self.name_of(n)}, which shares memory with "
                         f"{self.name_of(m)}, so it cannot be traced or differentiated: pass a copy"
                     )
-
-
-def on_views(step: Step, leaves: Sequence[Any]) -> list[np.ndarray[Any, Any]]:
-    """Run a step on leaves that have memory, whichever frameworks they belong to."""
-    views = [f.view(step.name, x) if (f := framework_of(x.__class__)) else x for x in leaves]
-    return step.run(views, _NUMPY)
-
-
-def backward(
-    step: Step,
-    leaves: Sequence[Any],
-    wanted: Sequence[bool],
-    cotangents: Sequence[Any],
-    apply: Callable[[Step, list[Any]], Sequence[Any]],
-) -> list[Any]:
-    """A gradient for each wanted leaf and None for the others. A cotangent of None is zero."""
-    given = [cotangent for cotangent in cotangents if cotangent is not None]
-    if not given:
-        return [None] * len(leaves)
-    pullback = step.pullback(tuple(wanted), tuple([x is not None for x in cotangents]))
-    found = iter(apply(pullback, [*leaves, *given]))
-    return [next(found) if each else None for each in wanted]
 
 
 def filled(arguments: Any, leaves: Sequence[Any]) -> Any:

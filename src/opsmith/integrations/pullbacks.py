@@ -10,8 +10,9 @@ import numpy as np
 
 from opsmith import gradients
 from opsmith.integrations.outlines import New
-from opsmith.integrations.plans import Arrays, Leaf, Plan, flat, leaves_in
+from opsmith.integrations.plans import Leaf, Plan, flat, leaves_in
 from opsmith.integrations.shapes import Shape
+from opsmith.integrations.steps import Arrays
 from opsmith.language.errors import KernelError
 from opsmith.runtime.fingerprint import digest
 

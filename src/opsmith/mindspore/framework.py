@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.integrations.plans import backward, on_views, plan
+from opsmith.integrations.plans import plan
+from opsmith.integrations.steps import backward, on_views
 from opsmith.jit.frameworks import Call, Framework
 from opsmith.mindspore.common.tensor import Tensor, wrap
 from opsmith.mindspore.common.traced import Traced, record

@@ -34,20 +34,10 @@ def place_program(source: Path, folder: Path, files: Sequence[str] = ()) -> Path
     from opsmith.acl.sdk.folder import write_headers
 
     write_headers(include := folder / "include", files)
-    options: list[str | Path] = [
-        "-isystem",
-        include,
-        "-isystem",
-        include / "aclnn",
-        "-o",
-        executable,
-    ]
-    options += ["-MMD", "-MT", "program", "-MF", rule := folder / "program.d"]
-    linking: list[str | Path] = [
-        folder / FILE_NAME,
-        *([] if toolchain.IS_MACOS else ["-Wl,-rpath,$ORIGIN"]),
-    ]
-    toolchain.build([*command, *options, *linking], source.name)
+    search = "-isystem", include, "-isystem", include / "aclnn"
+    options = *search, "-MMD", "-MT", "program", "-MF", (rule := folder / "program.d")
+    linking = folder / FILE_NAME, *([] if toolchain.IS_MACOS else ["-Wl,-rpath,$ORIGIN"])
+    toolchain.build([*command, *options, "-o", executable, *linking], source.name)
     # The libraries that LDFLAGS may name could change unseen.
     if not toolchain.setting("LDFLAGS"):
         digests = _digests([str(source), *_prerequisites(os.fsdecode(rule.read_bytes()))])

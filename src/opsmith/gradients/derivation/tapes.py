@@ -56,10 +56,9 @@ class Replay:
                 sources[var] = store.cell
 
         def rule(each: Stmt) -> Body:
-            is_read = isinstance(each, Let) and each.var in sources
-            return (
-                Let(each.var, sources[each.var]) if isinstance(each, Let) and is_read else each,
-            )
+            if isinstance(each, Let) and each.var in sources:
+                return (Let(each.var, sources[each.var]),)
+            return (each,)
 
         (self.again,) = walk.transform([stmt], rule)
 

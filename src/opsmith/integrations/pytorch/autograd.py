@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from opsmith.integrations.plans import Step, backward
 from opsmith.integrations.pytorch import operator, steps, tensors
+from opsmith.integrations.steps import Step, backward
 
 
 def apply(step: Step, leaves: Sequence[Any]) -> Sequence[torch.Tensor]:

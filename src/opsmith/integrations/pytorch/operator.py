@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from opsmith.integrations.plans import Step, backward
 from opsmith.integrations.pytorch import steps
+from opsmith.integrations.steps import Step, backward
 from opsmith.jit.frameworks import framework_of
 
 # A graph names its steps, and may be run at any later time.

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from opsmith.integrations.plans import Arrays, Step, on_views
 from opsmith.integrations.pytorch.tensors import LIBRARY
+from opsmith.integrations.steps import Arrays, Step, on_views
 from opsmith.jit.kernel import Kernel
 
 

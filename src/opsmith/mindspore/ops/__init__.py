@@ -17,9 +17,8 @@ from opsmith.mindspore.ops.searching import nonzero
 from opsmith.mindspore.unsupported import refuse_other_names
 
 __all__ = [
-    "Custom", "CustomRegOp", "DataType", "ReduceAll", "ReduceAny", "ReduceMax", "ReduceMean",
-    "ReduceMin", "ReduceProd", "ReduceSum", "custom_info_register", "kernel", "ms_hybrid",
-    "ms_kernel", "nonzero",
+    "Custom", "CustomRegOp", "DataType", "GradOperation", "ReduceAll", "ReduceAny", "ReduceMax",
+    "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "custom_info_register", "kernel",
+    "ms_hybrid", "ms_kernel", "nonzero", "stop_gradient",
 ]  # fmt: skip
-__all__ += ["GradOperation", "stop_gradient"]
 __getattr__ = refuse_other_names(__name__)

@@ -11,10 +11,9 @@ from typing import Any, Self
 import numpy as np
 
 from opsmith.jit.kernel import Kernel
-from opsmith.language.elements import ElementType
-from opsmith.mindspore.common.dtype import pytype_to_dtype
 from opsmith.mindspore.common.tensor import Tensor, unwrap, wrap
 from opsmith.mindspore.common.traced import Traced, record, untraced
+from opsmith.mindspore.ops.declared import check_dtypes, check_shapes, outputs
 from opsmith.mindspore.ops.gradients import flattened
 from opsmith.mindspore.ops.op_info_register import attribute_defaults
 
@@ -74,9 +73,9 @@ class Custom:
         else:
             output = _tensors(result, wrap)
         if self.out_shape is not None:
-            self._check_shapes(args, output)
+            check_shapes(self._name, self.out_shape, args, output)
         if self.out_dtype is not None:
-            self._check_dtypes(args, output)
+            check_dtypes(self._name, self.out_dtype, args, output)
         return output
 
     def add_prim_attr(self, name: str, value: object) -> Self:
@@ -92,15 +91,15 @@ class Custom:
             raise TypeError(f"{self._name} is a pyfunc, so its gradient needs a bprop")
         output = self._run(*args)
         if self.out_shape is not None:
-            self._check_shapes(args, output)
+            check_shapes(self._name, self.out_shape, args, output)
         if self.out_dtype is not None:
-            self._check_dtypes(args, output)
+            check_dtypes(self._name, self.out_dtype, args, output)
         return output
 
     def _with_bprop(self, bprop: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         inputs = untraced(args)
         output = self(*inputs)
-        arrays = [tensor.asnumpy() for tensor in _outputs(output)]
+        arrays = [tensor.asnumpy() for tensor in outputs(output)]
 
         def pull(*cotangents: Any) -> list[Any]:
             pairs = zip(arrays, cotangents, strict=True)
@@ -112,38 +111,6 @@ class Custom:
 
         leaves = list(flattened(args))
         return _in_form_of(output, iter(record(leaves, arrays, pull)))
-
-    def _check_shapes(self, args: tuple[Any, ...], output: Any) -> None:
-        declared = self.out_shape
-        if callable(declared):
-            declared = declared(*map(_shape, args))
-        if not isinstance(declared, (tuple, list)):
-            raise TypeError(f"out_shape of {self._name} must give a shape, not {declared!r}")
-        if type(output) is Tensor and output._array.shape == tuple(declared):
-            return
-        several = output is None if not declared else isinstance(declared[0], tuple | list)
-        shapes = [tuple(shape) for shape in (declared if several else [declared])]
-        found = [tensor.shape for tensor in _outputs(output)]
-        if len(found) != len(shapes) or not all(map(_fits, found, shapes)):
-            raise ValueError(self._contradiction("shape", found, shapes))
-
-    def _check_dtypes(self, args: tuple[Any, ...], output: Any) -> None:
-        declared = self.out_dtype
-        if callable(declared) and not isinstance(declared, (ElementType, type)):
-            declared = declared(*map(_dtype, args))
-        if type(output) is Tensor and output.dtype is declared:
-            return
-        several = isinstance(declared, tuple | list)
-        dtypes = [pytype_to_dtype(dtype) for dtype in (declared if several else [declared])]
-        if (found := [tensor.dtype for tensor in _outputs(output)]) != dtypes:
-            raise TypeError(self._contradiction("dtype", found, dtypes))
-
-    def _contradiction(self, what: str, found: list[Any], declared: list[Any]) -> str:
-        got, expected = (" and ".join(map(str, x)) or "nothing" for x in (found, declared))
-        return (
-            f"out_{what} declares {expected}, but {self._name} returned {got}: "
-            f"correct out_{what} or leave it out"
-        )
 
 
 def _with_defaults(
@@ -172,35 +139,3 @@ def _in_form_of(output: Any, tensors: Iterator[Tensor]) -> Any:
     if isinstance(output, tuple):
         return tuple(_in_form_of(each, tensors) for each in output)
     return None if output is None else next(tensors)
-
-
-def _outputs(output: Any) -> list[Tensor]:
-    if isinstance(output, tuple):
-        return [tensor for each in output for tensor in _outputs(each)]
-    return [] if output is None else [output]
-
-
-def _fits(shape: tuple[int, ...], declared: tuple[int | None, ...]) -> bool:
-    """MindSpore writes an unknown extent as -1 or None, and an unknown rank as (-2,)."""
-    return declared == (-2,) or (
-        len(shape) == len(declared)
-        and all(d in (n, -1, None) for n, d in zip(shape, declared, strict=True))
-    )
-
-
-def _shape(argument: Any) -> Any:
-    if type(argument) is Tensor:
-        return list(argument._array.shape)
-    if isinstance(argument, tuple | list):
-        return tuple(map(_shape, argument))
-    return list(getattr(argument, "shape", ()))
-
-
-def _dtype(argument: Any) -> Any:
-    if isinstance(argument, Tensor):
-        return argument.dtype
-    if isinstance(argument, tuple | list):
-        return tuple(map(_dtype, argument))
-    if isinstance(argument, np.ndarray | np.generic):
-        return pytype_to_dtype(argument.dtype)
-    return Tensor(argument).dtype if isinstance(argument, int | float) else None
