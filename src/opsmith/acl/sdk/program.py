@@ -36,8 +36,8 @@ def place_program(source: Path, folder: Path, files: Sequence[str] = ()) -> Path
     write_headers(include := folder / "include", files)
     search = "-isystem", include, "-isystem", include / "aclnn"
     options = *search, "-MMD", "-MT", "program", "-MF", (rule := folder / "program.d")
-    linking = folder / FILE_NAME, *([] if toolchain.IS_MACOS else ["-Wl,-rpath,$ORIGIN"])
-    toolchain.build([*command, *options, "-o", executable, *linking], source.name)
+    rpath = [] if toolchain.IS_MACOS else ["-Wl,-rpath,$ORIGIN"]
+    toolchain.build([*command, *options, "-o", executable, folder / FILE_NAME, *rpath], source.name)
     # The libraries that LDFLAGS may name could change unseen.
     if not toolchain.setting("LDFLAGS"):
         digests = _digests([str(source), *_prerequisites(os.fsdecode(rule.read_bytes()))])
