@@ -28,7 +28,7 @@ from opsmith.runtime import cache, threads
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 CPU_SECONDS_PER_SEED = 120
-SEEDS_PER_WORKER = 200
+SEEDS_PER_WORKER = 100
 DRAWS_PER_SEED = 100
 THREAD_COUNTS = 1, 2, 3, 7
 
@@ -143,7 +143,14 @@ def mutants():
     return run
 
 
-KINDS = {kind.__name__: kind for kind in (kernels, operators, mutants)}
+def acl():
+    """A seed is one sequence of valid and invalid ACL calls."""
+    from acl import sequences
+
+    return lambda seed, patch: sequences.run(Random(seed), operators=10)
+
+
+KINDS = {kind.__name__: kind for kind in (kernels, operators, mutants, acl)}
 
 
 def work(run, seeds, pipe):
