@@ -14,6 +14,7 @@ from opsmith.backends.llvm.target import Target, host
 if TYPE_CHECKING:
     from opsmith.backends.llvm.builder import Module
 
+_LIBRARIES_PER_JIT = 64
 _library_numbers = itertools.count()
 
 
@@ -37,7 +38,8 @@ class Library:
             builder.export_symbol(name)
         for name, address in imports.items():
             builder.import_symbol(name, address)
-        self._tracker = builder.link(_jit(), f"opsmith{next(_library_numbers)}")
+        number = next(_library_numbers)
+        self._tracker = builder.link(_jit(number // _LIBRARIES_PER_JIT), f"opsmith{number}")
 
     def __getitem__(self, name: str) -> int:
         """The address of an exported symbol."""
@@ -53,8 +55,9 @@ def _machine(target: Target) -> Any:
     )
 
 
-@functools.cache
-def _jit() -> Any:
+@functools.lru_cache(maxsize=1)
+def _jit(generation: int) -> Any:
+    """A JIT keeps 10 kB for each unloaded library, until the last of its libraries goes."""
     return llvm.create_lljit_compiler(_machine(host()), use_jit_link=True)
 
 
@@ -68,5 +71,9 @@ def _optimised(module: Module) -> Any:
     options.loop_vectorization = options.slp_vectorization = False
     options.loop_unrolling = options.loop_interleaving = False
     passes = llvm.create_pass_builder(machine, options)
-    passes.getModulePassManager().run(parsed, passes)
+    manager = passes.getModulePassManager()
+    manager.run(parsed, passes)
+    # llvmlite's `close` finds another base class's `_dispose`, which would leak 100 kB.
+    llvm.newpassmanagers.NewPassManager._dispose(manager)
+    manager.detach()
     return parsed
