@@ -160,6 +160,12 @@ def test_equal_scalars_of_different_kinds_are_planned_apart(device):
     assert np.signbit(device.read(y)).all()
 
 
+def test_an_out_that_overlaps_is_checked_in_the_first_phase(device):
+    memory = acl.aclrtMalloc(16)
+    x, out = (acl.aclCreateTensor((2, n), acl.ACL_FLOAT, data=memory) for n in (2, 1))
+    device.refuses(161002, "out has shape", device.plan, "Triu", x, 0, out)
+
+
 def test_bad_handles(device):
     x, out = device.tensor(VALUES), device.tensor(np.float32(0))
     _, executor = device.plan("Prod", x, acl.ACL_FLOAT, out)

@@ -124,7 +124,10 @@ def _written_last(body: Body, output: Argument) -> Body:
         return (copying(output.tensor, copy), stmt) if isinstance(stmt, Return) else (stmt,)
 
     start = Allocate(copy, output.shape, output.output), copying(copy, output.tensor)
-    return (*start, *walk.transform(_renamed(body, {output.tensor: copy}), rule))
+    # The first checks stay ahead of the copy, where a rehearsal reaches them.
+    first = next(n for n, s in enumerate(body) if walk.cells([s]) or walk.contains([s], Return))
+    rest = walk.transform(_renamed(body[first:], {output.tensor: copy}), rule)
+    return *body[:first], *start, *rest
 
 
 def _span(argument: Argument, period: int = 0) -> tuple[Expr, Expr]:
