@@ -23,7 +23,8 @@ from opsmith.passes.gpu.teams import outer_totals
 from opsmith.passes.jam import zipped
 from opsmith.passes.strips import INDEPENDENT, PLANNED, Strip, fallback
 
-_SQUARE = 4
+_SQUARE = 8
+_RUN = 4
 _ACROSS = 16
 _SIDE = _SQUARE * _ACROSS
 _TERMS = 16
@@ -84,8 +85,8 @@ class _Tiles:
         """One cell's work, with the loop over one step's terms in the place of the whole sum."""
         nest, term = self._nest, Var("term")
         places = {
-            self._rows: self._lane // _ACROSS * _SQUARE + down,
-            self._columns: self._lane % _ACROSS * _SQUARE + across,
+            self._rows: _place(self._lane // _ACROSS, down),
+            self._columns: _place(self._lane % _ACROSS, across),
         }
         totals = outer_totals(nest.summed[0])
         reduces = [stmt for stmt in walk.statements(nest.term) if isinstance(stmt, Reduce)]
@@ -106,7 +107,8 @@ class _Tiles:
             *nest.before,
             *(Let(parts[var], identity(name, parts[var].dtype)) for var, name in totals.items()),
             loop.noting("operands in shared memory"),
-            If(rows & columns, (*merging, *nest.after)),
+            # Found again, so that no register holds a total's first value during the sum.
+            If(rows & columns, walk.clone((*nest.before, *merging, *nest.after))),
         )
         return walk.clone(body)
 
@@ -131,6 +133,12 @@ class _Tiles:
         summed = self._nest.summed
         lets, offsets = counters_of(self._first + term, [loop.trips for loop in summed])
         return *lets, *(Let(x.var, x.start + n) for x, n in zip(summed, offsets, strict=True))
+
+
+def _place(thread: Expr, number: int) -> Expr:
+    """A thread has runs of four, so that a warp's loads of 16 bytes meet no bank twice."""
+    run, cell = divmod(number, _RUN)
+    return (thread + run * _ACROSS) * _RUN + cell
 
 
 def _clamped(strip: Strip, place: Expr) -> Let:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from opsmith.ir import walk
-from opsmith.ir.expressions import ONE, ZERO, Expr, Var, ceil_div, product, quotient, select
+from opsmith.ir.expressions import ONE, ZERO, Expr, Var, ceil_div, op, product, quotient, select
 from opsmith.ir.statements import Assign, Body, For, If, Let, Stmt
 from opsmith.passes.gpu.packets import Memory, Packet
 from opsmith.passes.strips import PLANNED
@@ -33,19 +34,48 @@ class Items:
 
     def loop(self, first: Expr, step: Expr, rounds: Expr, note: str) -> For:
         """What one thread does: the items `first`, `first + step` and so on."""
-        turn, spans = Var("round"), tuple(span for loop in self._nest for span in loop.spans)
+        turn = Var("round")
         body = Let(self.var, first + turn * step), If(self.var < self.count, self._item())
-        notes = [x for loop in self._nest for x in loop.schedule.notes] + [note]
-        notes += [f"{self._packet.size} iterations to a thread"] if self._packet else []
-        fallback = any(loop.schedule.fallback for loop in self._nest)
-        schedule = PLANNED._replace(notes=tuple(notes), fallback=fallback)
-        return For(turn, ZERO, rounds, body, spans, schedule)
+        return self._noting(For(turn, ZERO, rounds, body, ()), note)
 
-    def _item(self) -> Body:
+    def shared(self, lane: Var, shift: Expr) -> Body:
+        """The same for a thread in a team of `1 << shift`.
+
+        No test comes between the whole packets of a row, so that several can be loading at once.
+        """
+        width, note = op("shl", ONE, shift), "shared by a team of threads"
+
+        def rounds(count: Expr) -> Expr:
+            return op("shr", count - lane + width - 1, shift)
+
+        def loop(start: Expr, stop: Expr, whole: bool | None) -> For:
+            turn = Var("round")
+            body = Let(self.var, lane + turn * width), *self._item(whole)
+            return For(turn, start, stop, walk.clone(body), (), PLANNED)
+
+        if not (packet := self._packet) or len(self._nest) > 1:
+            return (self._noting(loop(ZERO, rounds(self.count), None), note),)
+        full = Var("full")
+        return (
+            Let(full, rounds(select(packet.aligned, self._nest[0].trips // packet.size, ZERO))),
+            self._noting(loop(ZERO, full, True), note),
+            loop(full, rounds(self.count), False),
+        )
+
+    def _noting(self, loop: For, note: str) -> For:
+        notes = [x for each in self._nest for x in each.schedule.notes] + [note]
+        notes += [f"{self._packet.size} iterations to a thread"] if self._packet else []
+        fallback = any(each.schedule.fallback for each in self._nest)
+        spans = tuple(span for each in self._nest for span in each.spans)
+        schedule = PLANNED._replace(notes=tuple(notes), fallback=fallback)
+        return replace(loop, spans=spans, schedule=schedule)
+
+    def _item(self, whole: bool | None = None) -> Body:
         lets, offsets = counters_of(self.var, self._lengths)
-        offsets[-1:] = [last * self._size for last in offsets[-1:]]
+        size = ONE * self._packet.size if self._packet and whole else self._size
+        offsets[-1:] = [last * size for last in offsets[-1:]]
         counters = [Let(x.var, x.start + n) for x, n in zip(self._nest, offsets, strict=True)]
-        body = self._packet.body(self._size) if self._packet else self._body
+        body = self._packet.body(size, whole=whole) if self._packet else self._body
         return *lets, *counters, *body
 
 

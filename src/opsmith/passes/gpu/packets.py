@@ -83,16 +83,22 @@ class Packet:
         """The value for `aligned`: whether every packet's moves are."""
         return every(dict.fromkeys(x for run in self._runs for x in self._conditions(run)))
 
-    def body(self, size: Expr) -> Body:
-        """For the `size` iterations from the one that the nest's counters give."""
+    def body(self, size: Expr, *, whole: bool | None = None) -> Body:
+        """For the `size` iterations from the one that the nest's counters give.
+
+        `whole` says whether they are a full and aligned packet, if that is known.
+        """
         last, first, each = self._nest[-1], self._counter, replace(self._counter)
         body = walk.substitute_all(self._body, {first: each})
         loop = For(each, first, minimum(first + size, last.stop), body, (), PLANNED)
         parts = narrowed(loop) if self.size <= ROWS else (loop,)
         position, singly = next((n, x) for n, x in enumerate(parts) if isinstance(x, For))
-        whole = self.aligned & (first + self.size <= last.stop)
-        choice = If(whole, self._together(singly), (singly,))
-        return *parts[:position], choice, *parts[position + 1 :]
+        if whole is None:
+            fits = self.aligned & (first + self.size <= last.stop)
+            chosen: Body = (If(fits, self._together(singly), (singly,)),)
+        else:
+            chosen = self._together(singly) if whole else (singly,)
+        return *parts[:position], *chosen, *parts[position + 1 :]
 
     def _together(self, loop: For) -> Body:
         lane, rooms = Var("lane"), list[Stmt]()

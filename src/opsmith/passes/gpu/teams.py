@@ -14,7 +14,7 @@ from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.nests import belongs_inside, innermost_cells, nest_from, perfected
 from opsmith.analysis.reductions import identity
 from opsmith.ir import walk
-from opsmith.ir.expressions import ONE, Expr, Var, equal, op
+from opsmith.ir.expressions import Expr, Var, equal
 from opsmith.ir.gpu import Barrier, Combine
 from opsmith.ir.statements import Allocate, Body, Check, For, If, Let, Loop, Reduce, Stmt, Store
 from opsmith.passes.gpu.items import Items
@@ -98,12 +98,10 @@ class Team(NamedTuple):
         totals = outer_totals(nest[0])
         own = {var: replace(var) for var in totals}
         items = Items(nest, walk.substitute_all(nest[-1].body, own), self.memory)
-        width = op("shl", ONE, self.shift)
-        rounds = op("shr", items.count + width - 1, self.shift)
         return (
             *(Let(own[var], identity(name, var.dtype)) for var, name in totals.items()),
             *items.sizing,
-            items.loop(self.lane, width, rounds, "shared by a team of threads"),
+            *items.shared(self.lane, self.shift),
             *(Combine(own[var], own[var], name) for var, name in totals.items()),
             *(Reduce(var, name, own[var]) for var, name in totals.items()),
         )
