@@ -111,6 +111,10 @@ def test_a_kernel_with_no_parallel_loop_is_refused(gpu):
         running_sum(gpu.upload(np.ones(9)))
 
 
+def test_the_library_scans_a_single_row(gpu):
+    assert gpu.run(opsmith.cumsum, np.arange(5)).tolist() == [0, 1, 3, 6, 10]
+
+
 def test_explain_shows_the_mapping(gpu):
     report = kernels.softmax.explain(gpu.upload(np.ones((9, 9), np.float32)))
     assert report.loops[0].threaded and "shared by a team of threads" in report.loops[1].remarks

@@ -14,12 +14,8 @@ from operators.inputs import laid_out, pick
 from operators.record import leaves, mapped
 from operators.records import RECORDS
 
-from opsmith import KernelError
-
 DRAWS = int(os.environ.get("OPSMITH_TEST_DRAWS", 0))
 SEED = int(os.environ.get("OPSMITH_TEST_SEED", 0))
-SCANS = {"cumsum"}
-"""Of a single row, these are serial, and so refused."""
 THOROUGH = [record for record in RECORDS.values() if not record.brief]
 
 
@@ -36,12 +32,8 @@ def check(gpu, record, call, rng):
         more["out"] = mapped(lambda x: laid_out(rng, np.ones(x.shape, x.dtype), layout), right)
     if gpu.bindings:
         gpu.bindings.backwards = rng.random() < 0.5
-    try:
-        if has_tensors or leaves(list(more.values())):
-            record.check(call, gpu.run(record.operator, *call.args, **call.kwargs | more))
-    except KernelError as error:
-        if record.name not in SCANS or "no parallel loop" not in str(error):
-            raise
+    if has_tensors or leaves(list(more.values())):
+        record.check(call, gpu.run(record.operator, *call.args, **call.kwargs | more))
 
 
 def test_a_few_operators(emulated):
