@@ -111,11 +111,11 @@ def index_copy(rows, n, count):
     return case("index_copy", size, inputs, in_numpy, lambda _, x, *y: x.index_copy(0, *y), 0)
 
 
-def concatenate(shape, axis):
+def concatenate(shape, axis, count=3):
     found = case(
         "concatenate",
-        f"3 of {'x'.join(map(str, shape))}, axis {axis}",
-        lambda: tuple(normal(shape) + n for n in range(3)),
+        f"{count} of {'x'.join(map(str, shape))}, axis {axis}",
+        lambda: tuple(normal(shape) + n for n in range(count)),
         lambda *tensors: np.concatenate(tensors, axis),
         lambda torch, *tensors: torch.cat(tensors, axis),
         axis,
@@ -161,6 +161,7 @@ def cases():
     yield from (take((10, 8), 4, 0), take((30011, 768), 2047, 0), take((100003,), 300007, 0))
     yield from (take((515, 1001), 333, 1), index_copy(4099, 257, 1001))
     yield from (concatenate((4, 5), 0), concatenate((257, 333), 1), concatenate((2047, 2047), 0))
+    yield from (concatenate((4, 5), 0, 64), concatenate((129, 65), 1, 64))
     yield from (tile((33, 65), (7, 9)), tile((1001, 1), (1, 515)))
     yield from (repeat((515, 257), 2, 1), repeat((8, 257, 128), 4, 0))
     yield from (transpose((2047, 2049), (1, 0)), transpose((8, 197, 12, 64), (0, 2, 1, 3)))

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from opsmith.operators.elementwise import *  # noqa: F403
     from opsmith.operators.images import *  # noqa: F403
     from opsmith.operators.indexing import *  # noqa: F403
+    from opsmith.operators.joining import *  # noqa: F403
     from opsmith.operators.norms import *  # noqa: F403
     from opsmith.operators.padding import *  # noqa: F403
     from opsmith.operators.pooling import *  # noqa: F403

@@ -61,3 +61,19 @@ def test_a_masked_class_costs_nothing(x):
     x[:, 1:], labels = -np.inf, np.zeros_like(x)
     labels[:, 0] = 1
     assert opsmith.softmax_cross_entropy(x, labels).tolist() == [0] * 5
+
+
+@pytest.mark.parametrize("count", [9, 1001])
+def test_a_long_list_is_joined_by_the_same_code(x, count):
+    parts = [x[:, : n % 4].astype("i1" if n % 3 else "f4") for n in range(count)]
+    found = opsmith.concatenate(parts, -1)
+    assert_array_equal(found, np.concatenate(parts, -1), strict=True)
+    assert_array_equal(opsmith.concatenate(tensors=parts, axis=np.int8(1)), found)
+
+
+def test_a_long_list_is_read_before_out_is_written(x):
+    columns = [x[:, n : n + 1] for n in range(19)][::-1]
+    right = np.concatenate(columns, 1)
+    opsmith.concatenate.rehearse(columns, 1, x)
+    assert opsmith.concatenate(columns, 1, x) is x
+    assert_array_equal(x, right)

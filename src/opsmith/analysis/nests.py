@@ -9,7 +9,7 @@ from itertools import pairwise
 from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.linear import constant, is_invariant, slope, tidied
 from opsmith.ir import walk
-from opsmith.ir.expressions import TRUE, ZERO, Const, Expr, Load, Var, equal, every
+from opsmith.ir.expressions import TRUE, ZERO, Const, Expr, Load, Var, equal, every, quotient
 from opsmith.ir.statements import Body, For, If, Let, Loop, Schedule, Stmt, Store
 
 
@@ -38,6 +38,16 @@ def looped(
     for counter, extent in zip(counters[::-1], shape[::-1], strict=True):
         body = (For(counter, ZERO, extent, body, (), schedule or Schedule()),)
     return body[0] if len(body) == 1 else If(TRUE, body)
+
+
+def unravelled(position: Expr, lengths: Sequence[Expr]) -> list[Expr]:
+    """The counters, from zero, of a nest's iteration with that number."""
+    counters = []
+    for length in lengths[:0:-1]:
+        rest = quotient(position, length)
+        counters.append(position - rest * length)
+        position = rest
+    return [position, *counters[::-1]][: len(lengths)]
 
 
 def perfected(loop: For) -> For:

@@ -74,7 +74,7 @@ def spelled_out(body: Body) -> Body:
     for stmt in walk.statements(body):
         if isinstance(stmt, Let) and stmt.var in used and not stmt.var.mutable:
             value = walk.substitute(stmt.value, values)
-            small = sum(1 for _ in walk.nodes(value)) <= _MAX_NODES
+            small = walk.size(value) <= _MAX_NODES
             if value.dtype is I64 and small and walk.is_stable(value):
                 values[stmt.var] = value
     return walk.substitute_all(body, values) if values else body

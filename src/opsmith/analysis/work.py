@@ -63,7 +63,7 @@ def _work(body: Body, local: Set[Var], outer: Mapping[Var, Expr], penalty: int) 
         fixed += own_cost(stmt) * penalty
         if isinstance(stmt, Let) and not stmt.var.mutable and stmt.var.dtype.is_integer:
             value = walk.substitute(stmt.value, typical)
-            if is_invariant(value, local) and sum(1 for _ in walk.nodes(value)) < _MAX_NODES:
+            if is_invariant(value, local) and walk.size(value) < _MAX_NODES:
                 typical[stmt.var] = value
         elif isinstance(stmt, For) and (given := _given(stmt, typical, local)):
             total += given

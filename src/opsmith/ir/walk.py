@@ -51,6 +51,10 @@ def nodes(*exprs: Expr) -> Iterator[Expr]:
             stack += operands(expr)[::-1]
 
 
+def size(expr: Expr) -> int:
+    return sum(1 for _ in nodes(expr))
+
+
 def variables(*exprs: Expr) -> set[Var]:
     return {node for node in nodes(*exprs) if isinstance(node, Var)}
 
@@ -165,6 +169,10 @@ def statements(body: Iterable[Stmt]) -> Iterator[Stmt]:
         yield stmt
         for inner in bodies(stmt):
             yield from statements(inner)
+
+
+def length(body: Iterable[Stmt]) -> int:
+    return sum(1 for _ in statements(body))
 
 
 def all_exprs(body: Iterable[Stmt]) -> list[Expr]:

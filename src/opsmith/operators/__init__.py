@@ -21,9 +21,10 @@ FAMILIES = {
     ),
     "indexing": ("take", "index_copy", "index_fill"),
     "copies": (
-        *("copy", "full_like", "zeros_like", "arange", "concatenate", "tile", "repeat"),
+        *("copy", "full_like", "zeros_like", "arange", "tile", "repeat"),
         *("transpose", "slice_copy", "roll", "tril", "triu"),
     ),
+    "joining": ("concatenate",),
     "padding": ("pad",),
     "images": ("premultiply_alpha",),
     "products": ("matmul", "quantised_matmul", "solve_triangular"),

@@ -17,7 +17,6 @@ from opsmith.operators.aclnn import (
     SCALAR,
     aclnn,
     in_place,
-    list_of,
     output,
     tensor,
 )
@@ -34,7 +33,6 @@ from opsmith.operators.rules import (
 
 __all__ = [
     "arange",
-    "concatenate",
     "copy",
     "full_like",
     "repeat",
@@ -46,8 +44,6 @@ __all__ = [
     "triu",
     "zeros_like",
 ]
-
-_MAX_JOINED = 64
 
 
 @operator(x=ANY)
@@ -99,30 +95,6 @@ def arange(
     result = destination(out, (max(count, 0),), chosen)
     for i in range(len(result)):
         result[i] = first + i * stride
-    return result
-
-
-@operator()
-def concatenate(tensors: Any, axis: Constant = 0, out: Output = None) -> Any:
-    """Up to 64 tensors joined along an axis, in their common dtype. Each count compiles."""
-    if not isinstance(tensors, tuple) or not all(isinstance(x, np.ndarray) for x in tensors):
-        raise TypeError("tensors must be a list of one or more tensors")
-    if not 0 < len(tensors) <= _MAX_JOINED:
-        raise ValueError(f"tensors has {len(tensors)} items, but must have 1 to {_MAX_JOINED}")
-    first = tensors[0]
-    d, length = axis_of(axis, first.ndim), 0
-    for n, x in enumerate(tensors):
-        if x.ndim != first.ndim or replaced(x.shape, d, 0) != replaced(first.shape, d, 0):
-            raise ValueError(f"tensors[{n}] has shape {x.shape}, but tensors[0] has {first.shape}")
-        length += x.shape[d]
-    dtype = np.result_type(*[x.dtype for x in tensors])
-    result = destination(out, replaced(first.shape, d, length), dtype)
-    for i in grid(first.shape[:d]):
-        start = 0
-        for x in tensors:
-            for j in grid(x.shape[d:]):
-                result[i, start + j[0], j[1:]] = x[i, j]
-            start += x.shape[d]
     return result
 
 
@@ -257,7 +229,6 @@ aclnn("InplaceCopy", copy, selfRef=_OUT, src=_ANY, header="copy")
 aclnn("InplaceZero", zeros_like, selfRef=_UPDATED, header="zero")
 aclnn("InplaceFillScalar", full_like, selfRef=_UPDATED, value=SCALAR, header="fill_scalar")
 aclnn("Arange", arange, start=SCALAR, end=SCALAR, step=SCALAR, out=_FLAT)
-aclnn("Cat", concatenate, tensors=list_of(_ANY), dim=INT64, out=_OUT)
 aclnn("Repeat", tile, self=_ANY, repeats=INT_ARRAY, out=_OUT)
 aclnn(
     "RepeatInterleaveIntWithDim",

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from opsmith.ir.dtypes import BF16, F16, F32, F64, I8, U8
-from opsmith.language import Output, as_scalar, float32, grid, int32
+from opsmith.language import Output, float32, grid, int32
 from opsmith.operators.aclnn import BOOL, INT4, INT8, INT64, aclnn, output, tensor, unused
 from opsmith.operators.declaration import ANY, FLOATS, operator
-from opsmith.operators.rules import able_to_hold, destination, stretched
+from opsmith.operators.rules import able_to_hold, as_given, destination, stretched
 
 __all__ = ["matmul", "quantised_matmul", "solve_triangular"]
 
@@ -40,7 +40,7 @@ def matmul(a: Any, b: Any, out: Output = None) -> Any:
             for k in range(depth):
                 total += dtype(p[i, k]) * dtype(q[k, j])
             result[n, (i,) * len(rows), (j,) * len(columns)] = total
-    return as_scalar(result) if out is None and result.ndim == 0 else result
+    return as_given(result, out)
 
 
 @operator(x=FLOATS, scale=FLOATS, weight=(I8, U8))

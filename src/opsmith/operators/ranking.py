@@ -15,7 +15,6 @@ from opsmith.language import (
     Constant,
     Output,
     allocate,
-    as_scalar,
     grid,
     int32,
     int64,
@@ -26,7 +25,14 @@ from opsmith.language import (
 from opsmith.operators.aclnn import BOOL, INT64, aclnn, output, tensor
 from opsmith.operators.declaration import ANY, operator
 from opsmith.operators.reductions import arranged, limits, require_terms
-from opsmith.operators.rules import able_to_hold, axis_last, axis_of, destination, flattened
+from opsmith.operators.rules import (
+    able_to_hold,
+    as_given,
+    axis_last,
+    axis_of,
+    destination,
+    flattened,
+)
 
 __all__ = ["argmax", "argmin", "argsort", "max_with_index", "min_with_index"]
 
@@ -37,15 +43,13 @@ _RUN = 128
 @operator(x=ANY)
 def argmax(x: Any, axis: Constant = None, keepdims: Constant = False, out: Output = None) -> Any:
     """The index of the greatest value along an axis, or with None, in row-major order."""
-    indices = _extreme(maximum, limits(x.dtype)[0], x, axis, keepdims, out)
-    return as_scalar(indices) if out is None and not indices.ndim else indices
+    return as_given(_extreme(maximum, limits(x.dtype)[0], x, axis, keepdims, out), out)
 
 
 @operator(x=ANY)
 def argmin(x: Any, axis: Constant = None, keepdims: Constant = False, out: Output = None) -> Any:
     """The index of the least value along an axis, or with None, in row-major order."""
-    indices = _extreme(minimum, limits(x.dtype)[1], x, axis, keepdims, out)
-    return as_scalar(indices) if out is None and not indices.ndim else indices
+    return as_given(_extreme(minimum, limits(x.dtype)[1], x, axis, keepdims, out), out)
 
 
 @operator(x=ANY)

@@ -14,7 +14,6 @@ import numpy as np
 from opsmith.language import (
     Constant,
     Output,
-    as_scalar,
     bool_,
     cast,
     float64,
@@ -27,7 +26,14 @@ from opsmith.language import (
 )
 from opsmith.operators.aclnn import AXES, BOOL, DTYPE, INT64, SCALAR, aclnn, output, tensor
 from opsmith.operators.declaration import ANY, operator
-from opsmith.operators.rules import able_to_hold, axes_of, axis_last, destination, flattened
+from opsmith.operators.rules import (
+    able_to_hold,
+    as_given,
+    axes_of,
+    axis_last,
+    destination,
+    flattened,
+)
 
 __all__ = ["all", "any", "cumsum", "max", "mean", "min", "minmax", "norm", "prod", "sum"]
 
@@ -253,7 +259,7 @@ def _reduce(
         value = total if finish is None else finish(total)
         # A float is rounded by the store alone, since `out` may be wider.
         result[place(i)] = value if dtype.kind == "f" else cast(value, dtype)
-    return as_scalar(result) if out is None and not shape else result
+    return as_given(result, out)
 
 
 def _count(x: Any, axis: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.exceptions import AxisError
 
-from opsmith.language import output_tensor
+from opsmith.language import as_scalar, output_tensor
 
 _KINDS = {"b": 0, "u": 1, "i": 2, "f": 3}
 
@@ -59,6 +59,11 @@ def integers(name: str, given: Any) -> Any:
 def destination(out: Any, shape: Any, dtype: Any, name: str = "out") -> Any:
     """A new tensor for a result, or `out` if it can hold that."""
     return output_tensor(shape, dtype) if out is None else able_to_hold(out, shape, dtype, name)
+
+
+def as_given(result: Any, out: Any) -> Any:
+    """A new result that has no axes is given as a scalar."""
+    return as_scalar(result) if out is None and not result.ndim else result
 
 
 def able_to_hold(out: Any, shape: Any, dtype: Any, name: str = "out") -> Any:

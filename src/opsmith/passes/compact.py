@@ -13,7 +13,7 @@ from itertools import pairwise
 
 from opsmith.analysis.call import Call
 from opsmith.analysis.layouts import Layouts
-from opsmith.analysis.nests import continues, nest_from
+from opsmith.analysis.nests import continues, nest_from, unravelled
 from opsmith.analysis.reductions import Update, as_update
 from opsmith.ir import walk
 from opsmith.ir.dtypes import BOOL, I64, U64
@@ -49,7 +49,7 @@ from opsmith.ir.statements import (
     Store,
 )
 from opsmith.passes.bounds import remove_checks
-from opsmith.passes.hits import BLOCK_WORDS, WORD_BITS, counters_at
+from opsmith.passes.hits import BLOCK_WORDS, WORD_BITS
 from opsmith.passes.simplify import simplify
 from opsmith.passes.strips import scratch
 
@@ -175,7 +175,7 @@ class Filter:
             column = Var("column")
             bit = op("shl", 1, cast(row * length + column - first, U64))
             setting = Assign(word, word | select(self._branch.condition, bit, const(0, U64)))
-            offsets = (*counters_at(row, self._lengths[:-1]), column)
+            offsets = (*unravelled(row, self._lengths[:-1]), column)
             body = walk.clone((*self._before, setting), self._counters(offsets))
             return For(column, start, end, body, origin.spans, _BRIEF)
 

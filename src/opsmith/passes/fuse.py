@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Set
 from dataclasses import replace
+from functools import reduce
 
 from opsmith.analysis.call import Call
 from opsmith.analysis.dependence import Dependences
@@ -92,7 +93,7 @@ def _may_interleave(first: For, second: For) -> bool:
     reads = [walk.variables(*walk.all_exprs([loop])) for loop in both]
     writes = [walk.assigned([loop]) for loop in both]
     shares = writes[0] & (reads[1] | writes[1]) or writes[1] & reads[0]
-    return not shares and sum(1 for _ in walk.statements(both)) <= _MAX_STATEMENTS
+    return not shares and walk.length(both) <= _MAX_STATEMENTS
 
 
 def own_axis(loop: For, tensor: Tensor) -> int | None:
@@ -135,12 +136,13 @@ def _overlapped(first: For, second: For, source: Allocate, ranges: Ranges) -> Bo
     inner = (each for each in walk.statements(second.body) if isinstance(each, For))
     spans = {x.var: (x.start, x.stop - 1) for x in inner if is_invariant(x.trips + x.start, local)}
     rows = dict.fromkeys(c.indices[axis] for c in walk.cells([second]) if c.tensor is tensor)
-    offsets = [_offsets(row, second.var, spans, local) for row in rows]
-    if not all(offsets) or not all(map(ranges.is_small, rows)):
+    offsets = [x for row in rows if (x := _offsets(row, second.var, spans, local))]
+    if len(offsets) < len(rows) or not all(map(ranges.is_small, rows)):
         return None
-    below, above = offsets[0] or (ZERO, ZERO)
-    for low, high in filter(None, offsets):
-        below, above = minimum(below, low), maximum(above, high)
+    if not _clamps_to(rows, source.shape[axis]):
+        return None
+    lows, highs = zip(*offsets, strict=True)
+    below, above = reduce(minimum, lows), reduce(maximum, highs)
     sums = walk.contains([first, second], Reduce)  # How those are scheduled depends on the tile.
     strip = Strip.even(
         replace(second, spans=first.spans + second.spans),
@@ -149,8 +151,6 @@ def _overlapped(first: For, second: For, source: Allocate, ranges: Ranges) -> Bo
     # A clamped subscript may stick at either end of the axis.
     last = maximum(source.shape[axis] - 1, 0)
     base, top = (minimum(maximum(x, 0), last) for x in (strip.low + below, strip.high - 1 + above))
-    if any(_is_clamped(row) for row in rows) and not _clamps_to(rows, source.shape[axis]):
-        return None
     start, copy = Var("start"), replace(tensor)
 
     def moved(expr: Expr) -> Expr:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from opsmith.analysis.call import Call
+from opsmith.analysis.nests import unravelled
 from opsmith.ir import walk
 from opsmith.ir.dtypes import F32, I32, I64, U16, U64
 from opsmith.ir.expressions import (
@@ -53,15 +54,6 @@ def expand_hits(function: Function, call: Call) -> Body:
     return walk.transform(function.body, rule)
 
 
-def counters_at(number: Expr, lengths: Sequence[Expr]) -> list[Expr]:
-    """The counters, from zero, of a nest's iteration with that number."""
-    counters = []
-    for length in lengths[:0:-1]:
-        counters.append(number % length)
-        number //= length
-    return [number, *counters[::-1]][: len(lengths)]
-
-
 def _by_blocks(loop: For, hit: Hit) -> For:
     lengths = hit.args[2:]
     words = ceil_div(product(lengths), WORD_BITS)
@@ -79,7 +71,7 @@ def _by_blocks(loop: For, hit: Hit) -> For:
     body = (*lets, *walk.rewrite_all(loop.body, rule))
     acting = (
         *_listing(places, hit.bits, block, words, loop.spans[0]),
-        *map(Let, origin, counters_at(block * _BLOCK, lengths)),
+        *map(Let, origin, unravelled(block * _BLOCK, lengths)),
         replace(loop, start=low, stop=high, body=body, schedule=loop.schedule._replace(brief=True)),
     )
     per_block = (

@@ -41,7 +41,6 @@ def _by_owner(loop: For, layouts: Layouts) -> For | None:
     if not isinstance(row, For) or not all(isinstance(stmt, Let | Check) for stmt in before):
         return None
     leading, row = _without_leading(row)
-    before += leading
     if len(stored) != 1 or walk.assigned([loop]) - local or walk.escapes([loop]):
         return None
     (tensor,), rest = stored, walk.defined([row])
@@ -49,7 +48,8 @@ def _by_owner(loop: For, layouts: Layouts) -> For | None:
     if len(places) != 1 or tensor.tangled or tensor in walk.allocated([loop]) or places == {()}:
         return None
     ((place,),) = places
-    if walk.contains([row], Check) or any(cell.tensor is tensor for cell in walk.cells(before)):
+    picking = walk.cells([*before, *leading])
+    if walk.contains([row], Check) or any(cell.tensor is tensor for cell in picking):
         return None
     scattered = is_invariant(place, rest) and not is_invariant(place, local - {loop.var})
     if not scattered or not is_invariant(row.trips, local):
@@ -58,7 +58,7 @@ def _by_owner(loop: For, layouts: Layouts) -> For | None:
     parts, part = select(worthwhile, minimum(THREADS, _MAX_PARTS), ONE), Var("part")
     size = ceil_div(layouts.shapes[tensor][0], parts)
     mine = If((place >= part * size) & (place < (part + 1) * size), (row,))
-    body = (*before[: -len(leading) or None], If(row.start < row.stop, (*leading, mine)))
+    body = (*before, If(row.start < row.stop, (*leading, mine)))
     each = replace(loop, body=body, schedule=loop.schedule._replace(brief=True))
     return For(part, ZERO, parts, (each,), loop.spans, INDEPENDENT).noting("shared by destination")
 

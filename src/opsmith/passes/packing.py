@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from opsmith.analysis.layouts import MAX_INTERLEAVE, Layouts
-from opsmith.analysis.nests import nested
+from opsmith.analysis.nests import nested, unravelled
 from opsmith.analysis.operands import needed, without_effects
 from opsmith.ir import walk
 from opsmith.ir.dtypes import BOOL
@@ -45,7 +45,7 @@ class Joined:
     @property
     def counting(self) -> Body:
         """Defines the counters from that of the whole."""
-        return () if self.loop is self.last else _unravelled(self.loop.var, self._loops)
+        return () if self.loop is self.last else _counting(self.loop.var, self._loops)
 
     def in_runs(self, part: For, inside: Callable[[For], Body]) -> Body:
         """A part of the whole, as runs of the last loop. `inside` builds the code around one."""
@@ -55,18 +55,14 @@ class Joined:
         start, stop = maximum(part.start - first, 0), minimum(part.stop - first, last.trips)
         body = inside(replace(part, var=last.var, start=last.start + start, stop=last.start + stop))
         body = walk.substitute_all(body, {part.var: first + (last.var - last.start)})
-        body = (Let(first, run * last.trips), *_unravelled(run, self._loops[:-1]), *body)
+        body = (Let(first, run * last.trips), *_counting(run, self._loops[:-1]), *body)
         bounds = quotient(part.start, last.trips), ceil_div(part.stop, last.trips)
         return (For(run, *bounds, body, (), PLANNED),)
 
 
-def _unravelled(position: Expr, loops: Sequence[For]) -> Body:
-    *outer, last = loops
-    if not outer:
-        return (Let(last.var, last.start + position),)
-    rest = Var("rest")
-    own = Let(last.var, last.start + (position - rest * last.trips))
-    return Let(rest, quotient(position, last.trips)), own, *_unravelled(rest, outer)
+def _counting(position: Expr, loops: Sequence[For]) -> Body:
+    counts = unravelled(position, [loop.trips for loop in loops])
+    return tuple(Let(loop.var, loop.start + n) for loop, n in zip(loops, counts, strict=True))
 
 
 class Pack:

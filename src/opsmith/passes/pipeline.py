@@ -9,7 +9,7 @@ from opsmith.analysis.call import Call
 from opsmith.ir.expressions import Var
 from opsmith.ir.statements import Body, Function
 from opsmith.ir.verify import verify
-from opsmith.ir.walk import statements
+from opsmith.ir.walk import length
 from opsmith.passes.block import block
 from opsmith.passes.bounds import remove_checks
 from opsmith.passes.carry import carry
@@ -130,7 +130,7 @@ def optimise(
     for step in passes:
         if checked:
             verify(function)
-        if step not in _OPTIONAL or sum(1 for _ in statements(function.body)) <= _BUDGET:
+        if step not in _OPTIONAL or length(function.body) <= _BUDGET:
             function = replace(function, body=step(function, call))
     function = replace(function, guards=call.guards)
     verify(function)

@@ -69,7 +69,7 @@ def _written_out(value: Expr, body: Body) -> Expr | None:
     for stmt in reversed(body):
         if isinstance(stmt, Let) and not stmt.var.mutable:
             value = walk.substitute(value, {stmt.var: stmt.value})
-        if sum(1 for _ in walk.nodes(value)) > _MAX_NODES:
+        if walk.size(value) > _MAX_NODES:
             return None
     parts = list(walk.nodes(value))
     costly = any(isinstance(x, Op) and x.name in (*MATHS, "div", "sqrt") for x in parts)

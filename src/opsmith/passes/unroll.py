@@ -19,7 +19,7 @@ def unroll(function: Function, call: Call) -> Body:
     def rule(loop: Stmt) -> Body:
         if not isinstance(loop, For) or (trips := constant(loop.stop - loop.start)) is None:
             return (loop,)
-        size = trips * sum(1 for _ in walk.statements(loop.body))
+        size = trips * walk.length(loop.body)
         simple = not walk.contains(loop.body, For, Loop, Allocate) and not _rounds_a_total(loop)
         short = trips <= _MAX_TRIPS and size <= _MAX_STATEMENTS and loop.var not in flowing
         if trips > 1 and not (short and simple):

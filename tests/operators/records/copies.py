@@ -118,7 +118,7 @@ RECORDS = [
         Invalid(Call([X, X[:1].astype("i1")], 1), ValueError, r"tensors\[1\] has shape"),
         Invalid(Call([X, X[0]]), ValueError, r"tensors\[1\] has shape"),
         Invalid(Call([X, 1]), TypeError, "tensors must be"),
-        Invalid(Call([X] * 65), ValueError, "tensors has 65 items"),
+        Invalid(Call([X] * 9 + [X[0]]), ValueError, r"tensors\[9\] has shape"),
     ),
     _record(
         "tile",

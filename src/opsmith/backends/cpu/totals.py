@@ -90,11 +90,9 @@ class Total:
         """A loop of half a group has so few terms that they can be folded without widening."""
         if not (wide := self._widened):
             return self._folded(self.subtotals.get(), 1)
-        if not wide.dtype.is_float:  # Integers would overflow.
-            self.widen()
-            return self._folded(wide.get(), 1)
         result = Variable(self._b, self._dtype)
-        with self._b.branch(is_long) as (long, short):
+        # Integers would overflow.
+        with self._b.branch(is_long | (not wide.dtype.is_float)) as (long, short):
             with long:
                 self.widen()
                 result.set(self._folded(wide.get(), 1))

@@ -28,7 +28,7 @@ def inline(body: Body) -> Body:
             done.append(walk.map_bodies(stmt, visit))
             _forget_changed(pending, stmt)
             if isinstance(stmt, Let) and not stmt.var.mutable and stmt.var not in anchored:
-                small = sum(1 for _ in walk.nodes(stmt.value)) <= _MAX_SIZE
+                small = walk.size(stmt.value) <= _MAX_SIZE
                 if isinstance(stmt.value, Var) or (uses[stmt.var] == 1 and small):
                     pending[stmt.var] = stmt.value
         return tuple(done)
