@@ -57,21 +57,20 @@ def memory_floor():
     return read, copy - read
 
 
-def measure(case, number, workers, peers, floor):
+def measure(case, number, workers, ours, peers, floor):
     present = [name for name in workers if name in case.contestants]
     best, wrong = {}, set()
     for done in range(1, CLOSE_ROUNDS + 1):
         for name in (
-            present
-            if done == 1
-            else [n for n in present if n == "opsmith" or best[n] < 2 * fastest]
+            present if done == 1 else [n for n in best if n in ours or best[n] < 2 * fastest]
         ):
-            answer = workers[name].time(number)
+            if (answer := workers[name].time(number)) is None:
+                continue
             best[name] = min(best.get(name, answer["seconds"]), answer["seconds"])
             wrong |= set() if answer["right"] else {name}
             if name == "opsmith":
                 read, written = answer["read"], answer["written"]
-        if "opsmith" in wrong:
+        if wrong & {*ours}:
             raise SystemExit(f"wrong result for {case.name}, {case.size}")
         fastest = min(best[name] for name in present if name in peers)
         if done >= ROUNDS and fastest / best["opsmith"] > CLOSE:
@@ -83,7 +82,8 @@ def measure(case, number, workers, peers, floor):
 
 def compare(suite, pattern):
     module = importlib.import_module(suite)
-    names = ["opsmith", *module.PEERS, *module.BESIDE]
+    ours = ["opsmith", *getattr(module, "OURS", ())]
+    names = [*ours, *module.PEERS, *module.BESIDE]
     floor, rows = memory_floor(), []
     print("| case | size | " + " | ".join(f"{name} µs" for name in names) + " | ratio | of floor |")
     print("| --- | --- |" + " ---: |" * (len(names) + 2))
@@ -91,7 +91,7 @@ def compare(suite, pattern):
         workers = {name: Worker(suite, name, stack) for name in names}
         for number, case in enumerate(module.cases()):
             if re.search(pattern, f"{case.name}, {case.size}"):
-                row, wrong = measure(case, number, workers, module.PEERS, floor)
+                row, wrong = measure(case, number, workers, ours, module.PEERS, floor)
                 rows.append(row)
                 times = [
                     microseconds(row.seconds.get(name)) + "†" * (name in wrong) for name in names
@@ -99,10 +99,14 @@ def compare(suite, pattern):
                 share = "" if row.floor_share is None else f"{row.floor_share:.0%}"
                 cells = row.name, row.size, *times, f"{row.ratio:.2f}", share
                 print(f"| {' | '.join(cells)} |", flush=True)
-    worst = min(rows, key=lambda row: row.ratio)
-    mean = statistics.geometric_mean(row.ratio for row in rows)
-    print(f"\nGeometric mean {mean:.2f}x over {len(rows)} cases.", end=" ")
-    print(f"Worst {worst.ratio:.2f}x ({worst.name}, {worst.size}).\n")
+    print()
+    for name in ours:
+        timed = [row for row in rows if name in row.seconds]
+        ratios = [row.ratio * row.seconds["opsmith"] / row.seconds[name] for row in timed]
+        if ratios:
+            worst, mean = timed[ratios.index(min(ratios))], statistics.geometric_mean(ratios)
+            print(f"{name}: geometric mean {mean:.2f}x over {len(timed)} cases.", end=" ")
+            print(f"Worst {min(ratios):.2f}x ({worst.name}, {worst.size}).\n")
     return rows
 
 

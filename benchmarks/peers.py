@@ -162,8 +162,8 @@ LIBRARIES = {
 }
 
 
-def contestants(method, *settings):
+def contestants(method, *settings, libraries=LIBRARIES):
     def contestant(library, *arguments):
         return getattr(library(), method)(*settings, *arguments)
 
-    return {n: partial(contestant, each) for n, each in LIBRARIES.items() if hasattr(each, method)}
+    return {n: partial(contestant, each) for n, each in libraries.items() if hasattr(each, method)}

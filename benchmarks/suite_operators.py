@@ -12,10 +12,11 @@ from random import Random
 import ml_dtypes  # noqa: F401 (teaches NumPy the name "bfloat16")
 import numpy as np
 from cases import Case
-from peers import contestants
+from interfaces import INTERFACES, everyone
 
 PEERS = ["numpy", "torch", "jax", "opencv"]
 BESIDE = ["mindspore"] if "MINDSPORE_PYTHON" in os.environ else []
+OURS = [*INTERFACES]
 FLOATS = ["float32"] * 4 + ["float64", "float16", "bfloat16"]
 DTYPES = [*FLOATS, "int8", "uint8", "int16", "int32", "int64", "bool"]
 LAYOUTS = ["contiguous"] * 4 + ["transposed", "sliced", "strided"]
@@ -58,7 +59,7 @@ def reduction(name, shape, axis, dtype="float32", layout="contiguous"):
 
     size = f"{label(shape, dtype, layout)}, axis {str(axis).replace(' ', '')}"
     tolerance = TOLERANCES.get(dtype, 1e-2 if name == "prod" else 1e-4)
-    return Case(name, size, inputs, expected, contestants("reduce", name, axis), tolerance)
+    return Case(name, size, inputs, expected, everyone("reduce", name, axis), tolerance)
 
 
 def nonzero(shape, density, dtype="float32", layout="contiguous"):
@@ -67,7 +68,7 @@ def nonzero(shape, density, dtype="float32", layout="contiguous"):
         return (laid_out(values.astype(dtype), layout),)
 
     size = f"{label(shape, dtype, layout)}, {density:.2%} set"
-    return Case("nonzero", size, inputs, np.argwhere, contestants("nonzero"))
+    return Case("nonzero", size, inputs, np.argwhere, everyone("nonzero"))
 
 
 def premultiply(height, width, *, views=False):
@@ -80,7 +81,7 @@ def premultiply(height, width, *, views=False):
         return rgb.astype(np.int32) * alpha // 255
 
     size = f"{height}x{width}" + ", views of RGBA" * views
-    return Case("premultiply_alpha", size, inputs, expected, contestants("premultiply"))
+    return Case("premultiply_alpha", size, inputs, expected, everyone("premultiply"))
 
 
 def division(sizes, dtype="float32"):
@@ -92,9 +93,7 @@ def division(sizes, dtype="float32"):
         return [x.astype(np.float64) / 1.2 for x in tensors]
 
     size = f"{len(sizes)} of {sum(sizes) // len(sizes)} {dtype}"
-    return Case(
-        "foreach.div", size, inputs, expected, contestants("div"), TOLERANCES.get(dtype, 1e-6)
-    )
+    return Case("foreach.div", size, inputs, expected, everyone("div"), TOLERANCES.get(dtype, 1e-6))
 
 
 def fixed():

@@ -43,6 +43,9 @@ def main(suite, contestant):
             current = call = None
             arguments = case.inputs()
             current, call = case, case.contestants[contestant](*arguments)
+            if call is None:
+                print("null", flush=True)
+                continue
             result = call()
             right = matches(result, case.expected(*arguments), case.tolerance)
             report = {"right": bool(right), "read": size_of(arguments), "written": size_of(result)}
