@@ -29,6 +29,11 @@ def test_ties_share_equally():
     assert found.tolist() == [[0, 1, 1, 1], [1, 1, 1, 1], [0, 1, 0, 0]]
 
 
+def test_relu_passes_nothing_at_zero():
+    found = opsmith.grad(opsmith.relu)(np.array([-1.0, 0, 1]), cotangent=np.ones(3))
+    assert found.tolist() == [0, 0, 1]
+
+
 def test_lists():
     tensors = [X[0], X[1, 0]]
     check(opsmith.foreach.div, tensors, 3.0, None)

@@ -69,7 +69,7 @@ class _Power(_Each):
 
     def _values(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
         base, exponent, *rest = super()._values(args, kwargs)
-        is_shared = isinstance(base, self._numbers) and isinstance(exponent, list | tuple)
+        is_shared = not hasattr(base, "__len__") and isinstance(exponent, list | tuple)
         return [[base] * len(exponent) if is_shared else base, exponent, *rest]
 
 

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from opsmith import language
-from opsmith.language import clamp, erf, exp, expm1, log1p, maximum, sigmoid
+from opsmith.language import clamp, erf, exp, expm1, log1p, sigmoid
 
 # Arithmetic
 
@@ -76,7 +76,7 @@ def greater(x: Any, y: Any) -> Any:
 
 def relu(x: Any) -> Any:
     """max(x, 0)."""
-    return maximum(x, 0)
+    return 0 if x <= 0 else x  # A tie in `max` would give a gradient of one half.
 
 
 def leaky_relu(x: Any, negative_slope: Any = 0.01) -> Any:
