@@ -174,6 +174,18 @@ def test_memory_is_freed_without_the_collector(emulated):
         gc.enable()
 
 
+def test_an_interrupt_while_a_list_is_prepared_is_not_lost(emulated, monkeypatch):
+    x, real = emulated.upload(X), emulator.empty
+
+    def interrupted(*args, **kwargs):
+        monkeypatch.setattr(emulator, "empty", real)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(emulator, "empty", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        opsmith.foreach.div([x, x], 2.0)
+
+
 def test_each_thread_makes_the_context_current(emulated):
     found = []
     thread = threading.Thread(target=lambda: found.append(emulated.run(opsmith.sum, X)))

@@ -146,6 +146,10 @@ class Dispatcher(_Native):  # type: ignore[misc]
             raise ImportError("Opsmith needs a standard 64-bit build of CPython")
         flags.value |= _HAVE_VECTORCALL
 
+    def _borrowing(self, arguments: tuple[Any, ...]) -> Any:
+        """A call on a library's tensors, one for each parameter, or NotImplemented if unusual."""
+        return function("opsmith_borrowing", 2)(self, arguments)
+
     def go_native(self) -> None:
         slot = ctypes.c_int64.from_address(id(self) + _VECTORCALL_SLOT)
         slot.value = _symbols()["opsmith_vectorcall"]

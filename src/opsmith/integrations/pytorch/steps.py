@@ -29,6 +29,8 @@ class _OnDevice(Arrays):
         self._device = device
 
     def call(self, kernel: Kernel, arguments: tuple[Any, ...], interpreted: bool) -> Any:
+        if not interpreted and (result := kernel._borrowing(arguments)) is not NotImplemented:
+            return result
         if interpreted or not (call := kernel._on_gpu(arguments)):
             raise TypeError("this call can run only on the CPU: move its tensors there first")
         return call.run()

@@ -70,22 +70,30 @@ def define(module: Module) -> None:
         _holds(b, Watch(b.args[0]))
     with module.function("call.dispatch", [I64] * 6, I64, exported=False, inline=False) as b:
         _dispatch(b, Parameters(contents(b.args[0])), *b.args[1:])
+    with module.function("call.borrowing", [I64] * 2, I64, exported=False, inline=False) as b:
+        _borrowing(b, Dispatcher(b.args[0]), b.args[1])
+    with module.function("opsmith_borrowing", [I64] * 2, I64) as b:
+        _return_to_python(b.call("call.borrowing", b.args[0], tuple_items(b.args[1])))
     with module.function("opsmith_vectorcall", [I64] * 4, I64) as b:
         _vectorcall(b, *b.args)
     with module.function("opsmith_invoke", [I64] * 5, I64) as b:
         table, arguments, variants, mode, record = b.args
         stream = select(record == b.symbol("_Py_NoneStruct"), 0, contents(record))
         mode = b.call("PyLong_AsLong", mode)
-        result = _run(b, table, tuple_items(arguments), variants, mode, stream)
-        with b.when(result == Outcome.MISSED):
-            b.ret(retained(b.symbol("_Py_NotImplementedStruct")))
-        with b.when(_is_outcome(result)):
-            b.ret(b.call("PyLong_FromLongLong", result))
-        b.ret(result)
+        _return_to_python(_run(b, table, tuple_items(arguments), variants, mode, stream))
     with module.function("opsmith_holds", [I64], I64) as b:
         _all_hold(b, *b.args)
     with module.function("opsmith_describe", [I64] * 3, I64) as b:
         _describe(b, *b.args)
+
+
+def _return_to_python(result: Value) -> None:
+    b = result.b
+    with b.when(result == Outcome.MISSED):
+        b.ret(retained(b.symbol("_Py_NotImplementedStruct")))
+    with b.when(_is_outcome(result)):
+        b.ret(b.call("PyLong_FromLongLong", result))
+    b.ret(result)
 
 
 def _vectorcall(b: Builder, this: Value, arguments: Value, flagged: Value, names: Value) -> None:
@@ -96,27 +104,41 @@ def _vectorcall(b: Builder, this: Value, arguments: Value, flagged: Value, names
         bound = b.variable(arguments)
         with b.when((given != parameters.count) | (names != 0)):
             bound.set(_bind(b, parameters, arguments, given, names, slowly))
-        mode = parameters.takes_lists * Mode.LISTS | Mode.WATCH
+        mode = _usual_mode(parameters)
         result = _run(b, dispatcher.parameters, bound.get(), dispatcher.variants, mode, b.value(0))
         with b.when(~_is_outcome(result), likely=True):
             b.ret(result)
-        borrowed, library, stream = foreign.borrow(bound.get(), parameters.count, slowly)
-        items = tuple_items(borrowed)
-        result = _run(b, dispatcher.parameters, items, dispatcher.variants, mode, stream)
-        close_stream(Stream(stream))
-        release(borrowed)
-        slowly.leave_if(_is_outcome(result))
-        with b.when(result == 0):
-            b.ret(0)
-        restored = b.call("foreign.restore", result, library)
-        release(result)
-        b.ret(restored)
+        result = b.call("call.borrowing", this, bound.get())
+        slowly.leave_if(result == Outcome.MISSED)
+        b.ret(result)
     method = b.call("PyObject_GetAttrString", this, text(b, "__call__"))
     with b.when(method == 0):
         b.ret(0)
     result = b.call("PyObject_Vectorcall", method, arguments, flagged, names)
     release(method)
     b.ret(result)
+
+
+def _borrowing(b: Builder, dispatcher: Dispatcher, arguments: Value) -> None:
+    """A call on another library's tensors. It is MISSED if Python has to see to it."""
+    parameters = Parameters(contents(dispatcher.parameters))
+    with b.block() as missed:
+        borrowed, library, stream = foreign.borrow(arguments, parameters.count, missed)
+        items, mode = tuple_items(borrowed), _usual_mode(parameters)
+        result = _run(b, dispatcher.parameters, items, dispatcher.variants, mode, stream)
+        close_stream(Stream(stream))
+        release(borrowed)
+        missed.leave_if(_is_outcome(result))
+        with b.when(result == 0):
+            b.ret(0)
+        restored = b.call("foreign.restore", result, library)
+        release(result)
+        b.ret(restored)
+    b.ret(Outcome.MISSED)
+
+
+def _usual_mode(parameters: Parameters) -> Value:
+    return parameters.takes_lists * Mode.LISTS | Mode.WATCH
 
 
 def _run(

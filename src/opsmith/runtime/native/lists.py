@@ -18,6 +18,7 @@ from opsmith.runtime.native.arguments import Parameters
 from opsmith.runtime.native.frames import pooling
 from opsmith.runtime.native.objects import Array, Object, is_a, release, tuple_item
 from opsmith.runtime.native.queue import Buffer, Queue, launch
+from opsmith.runtime.native.system import status
 
 _MANY = 8
 
@@ -70,6 +71,8 @@ class _Calls:
             ):
                 result = self._call(position)
                 with b.when(result == 0, likely=False):
+                    ordinary = b.load(b.symbol("PyExc_Exception"))
+                    end.leave_if(status(b, "PyErr_ExceptionMatches", ordinary) == 0)  # Ctrl-C.
                     b.run("PyErr_Clear")
                 with b.when(result <= max(Outcome), likely=False):
                     outcome.set(select(result == Outcome.MISSED, ~position, Outcome.READY))
