@@ -62,7 +62,7 @@ class Program:
             return address + min(self.random.choice([0, 0, 0, 1, 4096]), size)
         if kind in [table.type for table in handles.TABLES]:
             if self.random.random() < 0.05:
-                kind = self.random.choice(list(self.known))
+                kind = self.random.choice([kind, *self.known])
             return self.random.choice(self.known[kind][-self.random.choice([1, 3, 50]) :])
         return self.random.choice(NUMBERS.get(kind.replace("float", "double"), SMALL))
 

@@ -3,8 +3,10 @@ import threading
 
 import numpy as np
 import pytest
+from numpy._core.multiarray import get_handler_name
 
 import opsmith
+from opsmith.jit.lists import ListKernel
 
 
 class Stop(Exception):
@@ -62,6 +64,15 @@ def test_a_handler_that_raises_stops_the_kernel(function, thread_count, on_signa
     with pytest.raises(Stop):
         kernel(x)
     assert opsmith.sum(np.ones(100_000, np.int64)) == 100_000
+
+
+def test_a_call_on_lists_is_stopped_and_not_made_again(on_signal):
+    kernel, x = ListKernel(long_sum), [np.arange(1000)] * 9
+    kernel.rehearse(x)
+    on_signal(stop)
+    with pytest.raises(Stop):
+        kernel(x)
+    assert get_handler_name() == "default_allocator"
 
 
 def test_a_handler_that_returns_lets_the_kernel_go_on(on_signal):

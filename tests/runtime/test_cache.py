@@ -100,6 +100,27 @@ def test_concurrent_writers_readers_and_clearers():
         list(threads.map(work, range(100)))
 
 
+def test_writers_that_are_killed_leave_only_whole_entries(run_python):
+    source = """
+        import os, signal, time
+        from opsmith.runtime import cache
+
+        cache.is_current, writers = lambda: True, []
+        cache.store("key", bytes(500_000))
+        for number in range(8):
+            if not (child := os.fork()):
+                while True:
+                    cache.store("key", bytes([number]) * 500_000)
+            writers.append(child)
+        for child in writers:
+            time.sleep(0.01)
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+        print({(len(entry), len(set(entry))) for entry in cache.load("key")})
+    """
+    assert run_python(source) == "{(500000, 1)}"
+
+
 def test_what_is_written_is_private_whatever_the_umask(folder):
     previous = os.umask(0)
     try:

@@ -7,12 +7,13 @@ handlers. Only if one raises does the kernel fail, so a handler that returns los
 
 from __future__ import annotations
 
-from opsmith.backends.cpu.frame import INTERRUPTED, Frame
+from opsmith.backends.cpu.frame import INTERRUPTED, REHEARSAL, Frame
 from opsmith.backends.llvm.builder import Builder, Module
 from opsmith.backends.llvm.records import WORD, Field, Record
 from opsmith.backends.llvm.values import Value
 from opsmith.ir.dtypes import BOOL, I32, I64
 from opsmith.runtime.native import system
+from opsmith.runtime.native.queue import Queue
 from opsmith.runtime.native.system import status
 
 _TICK_MICROSECONDS = 100_000
@@ -71,6 +72,8 @@ def reraise(frame: Frame) -> None:
     with b.when(frame.failure == INTERRUPTED, likely=False):
         parts = (b.load(frame.address_of("raised"), n * WORD) for n in range(3))
         b.run("PyErr_Restore", *parts)
+        with b.when(frame.queue > REHEARSAL):
+            Queue(frame.queue).interrupted = 1
 
 
 def poll_while_waiting(b: Builder) -> None:

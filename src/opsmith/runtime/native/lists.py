@@ -72,13 +72,15 @@ class _Calls:
                 result = self._call(position)
                 with b.when(result == 0, likely=False):
                     ordinary = b.load(b.symbol("PyExc_Exception"))
-                    end.leave_if(status(b, "PyErr_ExceptionMatches", ordinary) == 0)  # Ctrl-C.
+                    with b.when(status(b, "PyErr_ExceptionMatches", ordinary) == 0):  # Ctrl-C.
+                        queue.interrupted = 1
+                    calls.leave_if(queue.interrupted != 0)
                     b.run("PyErr_Clear")
                 with b.when(result <= max(Outcome), likely=False):
                     outcome.set(select(result == Outcome.MISSED, ~position, Outcome.READY))
                     calls.leave()
                 b.store(Object(results.get()).items, position * WORD, result)
-            end.leave_if(outcome.get() != 0)
+            end.leave_if((outcome.get() != 0) | (queue.interrupted != 0))
             with b.when((queue.jobs.capacity < 0) | (stretches.capacity < 0), likely=False):
                 outcome.set(b.call("PyErr_NoMemory"))
                 end.leave()

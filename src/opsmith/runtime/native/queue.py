@@ -45,6 +45,7 @@ class Queue(Record):
     _jobs = Field(Buffer.size // WORD)
     cost = Field()
     cost_per_cut = Field()
+    interrupted = Field()  # Whether a call failed through no fault of its arguments.
     cuts = Field(_MAX_CUTS)  # The first job of each.
 
     @property
@@ -53,7 +54,7 @@ class Queue(Record):
 
     def start(self) -> None:
         self.jobs.start()
-        self.cost = 0
+        self.cost = self.interrupted = 0
 
     @contextmanager
     def each_job(self, first: Value) -> Iterator[Job]:

@@ -1,0 +1,8 @@
+from random import Random
+
+from acl import sequences
+
+
+def test_random_calls_give_statuses():
+    outcomes = [x for seed in range(3) for x in sequences.run(Random(seed), operators=2)]
+    assert set(outcomes) >= {"accepted", "refused"}
