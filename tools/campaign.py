@@ -61,6 +61,18 @@ def kernels():
     return run
 
 
+def formulas():
+    """A seed is one generated loop of arithmetic, compared with the interpreter."""
+    from language.formulas import compare
+
+    def run(seed, patch):
+        patch.setattr(cache, "store", lambda key, data: None)
+        compare(Random(seed), targets())
+        yield "kernels"
+
+    return run
+
+
 class Redraw:
     """A NumPy generator whose single choices come from one stream and whose arrays from another.
 
@@ -150,7 +162,7 @@ def acl():
     return lambda seed, patch: sequences.run(Random(seed), operators=10)
 
 
-KINDS = {kind.__name__: kind for kind in (kernels, operators, mutants, acl)}
+KINDS = {kind.__name__: kind for kind in (kernels, formulas, operators, mutants, acl)}
 
 
 def work(run, seeds, pipe):

@@ -1,8 +1,11 @@
 """Which type an operation works in, and what a store makes of a value."""
 
+from random import Random
+
 import ml_dtypes
 import numpy as np
 import pytest
+from language import formulas
 from language.agreement import check, check_raises, same
 
 from opsmith import kernel
@@ -219,3 +222,8 @@ def test_scalars_of_every_type_pass_through():
 
 def test_numpys_short_names_of_dtypes():
     check(kernel(lambda: output_tensor(2, "u2")), gives=np.zeros(2, np.uint16))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_arithmetic_at_the_edges_of_dtypes(seed):
+    formulas.compare(Random(seed), ["host"])
