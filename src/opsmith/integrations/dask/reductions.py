@@ -52,7 +52,7 @@ def _mean(request: Request) -> Any:
     if math.isnan(count):
         ones = x.map_blocks(_ones_like, meta=meta(x.ndim, np.dtype(bool)))
         count = opsmith.sum(ones, axis, request.values["keepdims"])
-    return _cast(opsmith.divide(_cast(total, np.dtype(np.float64)), count), dtype)
+    return da.map_blocks(_quotient, total, count, dtype, meta=meta(total.ndim, dtype))
 
 
 def _norm(request: Request) -> Any:
@@ -110,6 +110,10 @@ def _reduced(kernel: Kernel, block: Any, *, axis: Any, keepdims: bool, **options
 def _if_any(kernel: Kernel, block: Any, *, axis: Any, keepdims: bool) -> Any:
     """An empty block has no extreme, so along its empty axes it stays empty."""
     return kernel(block, tuple(d for d in axis if block.shape[d]), keepdims)
+
+
+def _quotient(total: Any, count: Any, dtype: np.dtype[Any]) -> Any:
+    return opsmith.astype(opsmith.divide(opsmith.astype(total, "float64"), count), dtype)
 
 
 def _product(a: Any, b: Any) -> Any:
