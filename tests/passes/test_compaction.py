@@ -31,6 +31,28 @@ def places(x, limit):
     return out
 
 
+@kernel
+def flat_places(x, out, start):
+    n = start
+    for i in grid(x.shape):
+        if x[i] > 0:
+            for d in range(x.ndim):
+                out[n * x.ndim + d] = i[d]
+            n += 1
+    return n
+
+
+@kernel
+def pushed_places(x, out):
+    n = 0
+    for i in grid(x.shape):
+        if x[i] > 0:
+            for index in i:
+                out[n] = index
+                n += 1
+    return n
+
+
 def sample(shape, density):
     return np.float32(np.random.default_rng(0).random(shape) - 1 + density)
 
@@ -44,6 +66,20 @@ def test_filters(density, thread_count):
         assert (out[n:] == -1).all()
     for x in sample((259, 131), density), sample((1031, 7), density), sample((67, 130), density).T:
         np.testing.assert_array_equal(places(x, 0), np.argwhere(x > 0))
+
+
+def test_several_cells_for_each_hit(thread_count):
+    x = sample((259, 131), 0.5)
+    right = np.argwhere(x > 0).ravel()
+    out = np.zeros_like(right)
+    assert pushed_places(x, out) == len(right)
+    np.testing.assert_array_equal(out, right)
+    assert flat_places(x, out, -3) == len(right) // 2 - 3
+    np.testing.assert_array_equal(out, np.roll(right, -6))
+    with pytest.raises(IndexError, match="index 5001 "):
+        flat_places(x, out[:5001], 0)
+    for report in flat_places.explain(x, out, 0), pushed_places.explain(x, out):
+        assert "compacted" in str(report)
 
 
 def test_both_are_vectorised_and_threaded():

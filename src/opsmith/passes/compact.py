@@ -7,12 +7,13 @@ counts the hits, as one must to size the output, is replaced by that first part.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from itertools import pairwise
 
 from opsmith.analysis.call import Call
 from opsmith.analysis.layouts import Layouts
+from opsmith.analysis.linear import is_invariant, tidied
 from opsmith.analysis.nests import continues, nest_from, unravelled
 from opsmith.analysis.reductions import Update, as_update
 from opsmith.ir import walk
@@ -77,8 +78,11 @@ def compact(function: Function, call: Call, kind: type[Filter] | None = None) ->
 
 
 class Filter:
-    def __init__(self, nest: list[For], before: Body, branch: If, position: Var) -> None:
+    def __init__(
+        self, nest: list[For], before: Body, branch: If, position: Var, step: Expr
+    ) -> None:
         self._nest, self._before, self._branch, self._position = nest, before, branch, position
+        self._step = step
         self._lengths = tuple(loop.trips for loop in nest)
         self._tested = (*before, Let(Var("test", BOOL), branch.condition))
         self._bits, self._starts, self._hits = (
@@ -100,13 +104,12 @@ class Filter:
             return None
         if walk.may_change(branch.then, tested):
             return None
-        assigns = [stmt for stmt in walk.statements(branch.then) if isinstance(stmt, Assign)]
-        copied = {s.value for s in walk.statements(branch.then) if isinstance(s, Let)}
-        for stmt in branch.then:
-            if isinstance(stmt, Assign) and (var := stmt.var) in copied - local:
-                alone = sum(each.var is var for each in assigns) == 1
-                if alone and var.dtype is I64 and stmt.value == var + 1:
-                    return cls(nest, tuple(before), branch, var)
+        used = walk.variables(
+            *(s.value for s in walk.statements(branch.then) if isinstance(s, Let))
+        )
+        for var in (stmt.var for stmt in branch.then if isinstance(stmt, Assign)):
+            if var in used - local and (step := _advance(var, branch.then, local)):
+                return cls(nest, tuple(before), branch, var, step)
         return None
 
     def after(self, earlier: list[Stmt], layouts: Layouts) -> list[Stmt]:
@@ -198,16 +201,24 @@ class Filter:
         spans = tuple(span for loop in self._nest for span in loop.spans)
         return (
             Let(start, self._position),
-            For(nth, ZERO, self._hits, (Let(position, start + nth), *body), spans).noting(
-                "compacted"
-            ),
-            Assign(self._position, start + self._hits),
+            For(
+                nth, ZERO, self._hits, (Let(position, start + nth * self._step), *body), spans
+            ).noting("compacted"),
+            Assign(self._position, start + self._hits * self._step),
         )
 
     def _counters(self, offsets: Sequence[Expr]) -> dict[Var, Expr]:
         return {
             loop.var: loop.start + offset for loop, offset in zip(self._nest, offsets, strict=True)
         }
+
+
+def _advance(var: Var, body: Body, local: Set[Var]) -> Expr | None:
+    """What a body adds to an int64, if that is the same every time."""
+    if var.dtype is not I64 or var in walk.assigned(s for s in body if walk.bodies(s)):
+        return None
+    changes = [tidied(s.value - var) for s in body if isinstance(s, Assign) and s.var is var]
+    return sum(changes, ZERO) if all(is_invariant(x, local) for x in changes) else None
 
 
 def _expanded(lets: Sequence[Stmt], test: Expr) -> Expr | None:

@@ -106,10 +106,11 @@ class _Middle:
     def _confine(self, index: Expr, extent: Expr) -> bool:
         """Keep the middle to where 0 <= index < extent."""
         step = self._step(index)
-        if step not in (1, -1) or not is_invariant(extent, self._local):
+        if not step or abs(step) > _EDGE or not is_invariant(extent, self._local):
             return False
-        first, last = (self._root(index, step), self._root(index - extent + 1, step))[::step]
-        self._lows[first] = self._highs[last + 1] = None
+        sign, size = step // abs(step), abs(step)
+        first, last = (self._root(index, sign), self._root(index - extent + 1, sign))[::sign]
+        self._lows[(first + (size - 1)) // size] = self._highs[last // size + 1] = None
         if not (self._ranges.is_small(index) and self._ranges.is_small(extent)):
             self._unproved[(index >= 0) & (index < extent)] = None
         return True

@@ -68,13 +68,14 @@ def store(place: Place, values: Sequence[Value], mask: Value | None) -> None:
     elif lanes == 1 or step == 1:
         _store_adjacent(place, parts[0], mask)
     elif step and (len(parts) == step or target.masked_bits <= place.dtype.bits):
-        cells = range(lanes * step)
-        picks = [min(n % step, len(parts) - 1) * lanes + n // step for n in cells]
-        wanted = None if mask is None else mask.shuffle([n // step for n in cells])
-        if len(parts) < step:
-            gaps = place.base.b.vector([n % step < len(parts) for n in cells], BOOL)
-            wanted = gaps if wanted is None else wanted & gaps
-        _store_adjacent(place.moved(0, len(cells)), concatenate(parts).shuffle(picks), wanted)
+        # LLVM would pull a single long store apart into scalars.
+        for cells in (range(start, start + lanes) for start in range(0, lanes * step, lanes)):
+            picks = [min(n % step, len(parts) - 1) * lanes + n // step for n in cells]
+            wanted = None if mask is None else mask.shuffle([n // step for n in cells])
+            if len(parts) < step:
+                gaps = place.base.b.vector([n % step < len(parts) for n in cells], BOOL)
+                wanted = gaps if wanted is None else wanted & gaps
+            _store_adjacent(place.moved(cells[0], lanes), concatenate(parts).shuffle(picks), wanted)
     else:
         for position, part in enumerate(parts):
             _masked("scatter", _spread(place, position), mask, part)

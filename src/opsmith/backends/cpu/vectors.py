@@ -133,9 +133,15 @@ class VectorLoop:
         for stmt in self._loop.body:
             if isinstance(stmt, Store) and not local & walk.variables(*stmt.indices):
                 place = lanes.place(walk.cell_of(stmt))
-                if place.step == 1:
+                if (step := place.step or 0) > 0:
                     size = place.dtype.size
-                    gap = (-(place.base + place.offset) & self._lanes * size - 1) / size
+                    cells = (-(place.base + place.offset) & self._lanes * size - 1) / size
+                    odd = step % 2
+                    gap = (
+                        cells * pow(step, -1, self._lanes) & self._lanes - 1
+                        if odd
+                        else cells / step
+                    )
                     return select(self._left() >= _WORTH_ALIGNING * self._stride, gap, 0)
         return self._b.value(0)
 
