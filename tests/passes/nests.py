@@ -132,6 +132,21 @@ class NestWriter(Writer):
         keeping = self.choose("p[i] = whole(p[i] // 2 + t % 9)", "if t > p[i]:\n    p[i] = j")
         return self.loops(f"t = 0\n{total}\n{keeping}", ("i", "n"), ("j", "min(n, 4)"))
 
+    def extreme(self):
+        term = self.choose("whole(a[i, j])", "whole(b[i, j] + v[j])", "whole(a[i, j]) + j % 2")
+        order = self.choose("<", "<=", ">", ">=")
+        keeping = self.choose(f"t = {term}", f"t = {term}", f"t = {term} - 1", "t = t")
+        finding = (
+            f"if {term} {order} t:\n    {keeping}\n    place = {self.choose('j', 'place + j')}"
+        )
+        steps = [finding]
+        if self.chance(0.4):
+            found = f"if {term} {self.choose('==', '==', order)} t:\n    place = max(place, j)"
+            steps = [f"t = {self.choose('min', 'max')}(t, {term})", found]
+        loops = (self.loops(step, ("j", self.choose("m", "m", "1, m"))) for step in steps)
+        body = "\n".join(["t = whole(a[i, 0] * 0)", "place = -1", *loops])
+        return self.loops(f"{body}\np[i] = (t + place) % 23", ("i", "n if m else 0"))
+
     def overwriting(self):
         target = self.choose("c", "o")
         first = f"{target}[i, j] = whole({self.choose('a[i, j]', 'b[i, j]', 'c[i, j]', 't')})"
@@ -168,7 +183,7 @@ class NestWriter(Writer):
 
     def program(self):
         shapes = [self.contraction, self.producer_and_consumer, self.passes_along_lines] * 2
-        shapes += [self.pivoting, self.rereading, self.overwriting]
+        shapes += [self.pivoting, self.rereading, self.overwriting, self.extreme]
         body = self.choose(
             *shapes, self.filter_bank, self.attention, self.recurrence, self.scatter, self.filtering
         )()

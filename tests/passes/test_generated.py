@@ -13,7 +13,7 @@ from passes import nests, programs
 import opsmith
 from opsmith.backends.llvm.target import host
 from opsmith.jit import compiler
-from opsmith.passes import block, owners, pipeline, shadows, specialise, tiles
+from opsmith.passes import block, extremes, owners, pipeline, shadows, specialise, tiles
 from opsmith.runtime import threads
 
 TARGETS = ["host", "host", "x86-64", "avx2"] if host().has("avx2") else ["host"]
@@ -28,6 +28,8 @@ def lower_thresholds(patch):
     patch.setattr(tiles, "_TILE_BYTES", 0)
     patch.setattr(block, "_LEAST_WORK", 0)
     patch.setattr(block, "_TERMS", 16)
+    patch.setattr(extremes, "_FEWEST_TERMS", 0)
+    patch.setattr(extremes, "_TERMS_IN_A_BLOCK", 2)
     patch.setattr(owners, "_SHORTEST_ROW", 1)
     patch.setattr(shadows, "_WORK_PER_CELL", 1)
     patch.setattr(compiler, "optimise", functools.partial(pipeline.optimise, checked=True))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 
 from opsmith.ir import walk
 from opsmith.ir.dtypes import I64
@@ -78,6 +78,15 @@ def spelled_out(body: Body) -> Body:
             if value.dtype is I64 and small and walk.is_stable(value):
                 values[stmt.var] = value
     return walk.substitute_all(body, values) if values else body
+
+
+def written_out(lets: Sequence[Stmt], value: Expr) -> Expr | None:
+    """A value without the variables that some definitions give, if it stays small."""
+    for stmt in reversed(lets):
+        if not isinstance(stmt, Let) or walk.size(value) > _MAX_NODES:
+            return None
+        value = walk.substitute(value, {stmt.var: stmt.value})
+    return value
 
 
 def _has_effects(stmt: Stmt) -> bool:

@@ -15,6 +15,7 @@ from opsmith.analysis.call import Call
 from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.linear import is_invariant, tidied
 from opsmith.analysis.nests import continues, nest_from, unravelled
+from opsmith.analysis.operands import written_out
 from opsmith.analysis.reductions import Update, as_update
 from opsmith.ir import walk
 from opsmith.ir.dtypes import BOOL, I64, U64
@@ -223,12 +224,7 @@ def _advance(var: Var, body: Body, local: Set[Var]) -> Expr | None:
 
 def _expanded(lets: Sequence[Stmt], test: Expr) -> Expr | None:
     """A condition in one standard spelling, with the definitions before it written out."""
-    values: dict[Var, Expr] = {}
-    for stmt in lets:
-        if not isinstance(stmt, Let) or len(lets) > 8:
-            return None
-        values[stmt.var] = walk.substitute(stmt.value, values)
-    test = walk.substitute(test, values)
-    if isinstance(test, Op) and test.name == "cast":
-        return op("ne", test.args[0], 0)
-    return test if test.dtype is BOOL else None
+    whole = written_out(lets, test)
+    if isinstance(whole, Op) and whole.name == "cast":
+        return op("ne", whole.args[0], 0)
+    return whole if test.dtype is BOOL else None

@@ -18,6 +18,7 @@ from opsmith.passes.collapse import collapse
 from opsmith.passes.compact import compact
 from opsmith.passes.defer import mark_deferrable
 from opsmith.passes.distribute import distribute
+from opsmith.passes.extremes import split_extremes
 from opsmith.passes.fills import skip_fills
 from opsmith.passes.fission import split_sums
 from opsmith.passes.fuse import fuse
@@ -76,6 +77,7 @@ PASSES: tuple[Pass, ...] = (
     # What is compacted is then a plain loop over the hits, whose subscripts can be proved too.
     compact,
     *NORMALISING,
+    split_extremes,
     recompute,
     # What is still accumulated in memory. Before fusion, which would hide it among other work.
     add_shadows,
@@ -110,7 +112,10 @@ PASSES: tuple[Pass, ...] = (
     add_polls,
 )
 
-_OPTIONAL = recompute, fuse, shrink, interchange, distribute, block, transpose, tile, group_rows
+_OPTIONAL = (
+    *(split_extremes, recompute, fuse, shrink, interchange),
+    *(distribute, block, transpose, tile, group_rows),
+)
 _BUDGET = 1500
 """A function of more statements than this does without the passes that copy or compare loops."""
 

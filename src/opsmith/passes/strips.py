@@ -26,7 +26,7 @@ class Strip:
     def __init__(self, loop: For, size: Expr) -> None:
         name = Var("size")
         self.loop, self.size = loop, size if isinstance(size, Const | Var) else name
-        self._number, self.low, self.high = Var("tile"), Var("low"), Var("high")
+        self.number, self.low, self.high = Var("tile"), Var("low"), Var("high")
         self.sizing: Body = () if self.size is size else (Let(name, size),)
         """What must come before the loop over the runs."""
 
@@ -38,7 +38,7 @@ class Strip:
 
     @property
     def bounds(self) -> Body:
-        low = self.loop.start + self._number * self.size
+        low = self.loop.start + self.number * self.size
         return Let(self.low, low), Let(self.high, minimum(self.low + self.size, self.loop.stop))
 
     def outer(self, body: Body, schedule: Schedule) -> For:
@@ -46,7 +46,7 @@ class Strip:
         count = ceil_div(self.loop.trips, self.size)
         known = self.loop.schedule
         schedule = schedule._replace(notes=known.notes, fallback=known.fallback)
-        return For(self._number, ZERO, count, body, self.loop.spans, schedule)
+        return For(self.number, ZERO, count, body, self.loop.spans, schedule)
 
     def tiles(self, body: Body, note: str, cost: Expr | None = None) -> Body:
         """The runs as independent tiles, which cost what the loop did."""
