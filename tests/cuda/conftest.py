@@ -26,3 +26,9 @@ def emulated(monkeypatch):
 @pytest.fixture(params=[gpus.EmulatedTorch, _HARDWARE[0]])
 def torch_gpu(request, monkeypatch):
     return request.param(monkeypatch)
+
+
+@pytest.fixture(params=[gpus.EmulatedTorch, gpus.EmulatedCuPy, *_HARDWARE])
+def framework_gpu(request, monkeypatch):
+    """The libraries whose tensors native code reads."""
+    return request.param(monkeypatch)

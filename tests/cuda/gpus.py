@@ -2,13 +2,16 @@
 
 import ctypes
 import importlib
+import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from cuda import emulator
 from operators.record import mapped
 
+from opsmith.jit import frameworks
 from opsmith.runtime import foreign
 
 
@@ -105,9 +108,11 @@ class EmulatedTorch(Torch):
         real = pytorch.tensors.LIBRARY
         dtypes = None, *pytorch.tensors.DTYPES
         empty = torch._C._dynamo.guards._empty_strided_cpu
-        self._library = replace(real, on_gpu=foreign.Allocator(empty, dtypes, MemoryError, int))
+        self._library = replace(
+            real, on_gpu=foreign.Allocator(empty, dtypes, MemoryError, int, lambda _: self.STREAM)
+        )
         words = np.frombuffer(self._library._record, np.int64).copy()
-        self._exchange = _Exchange(int(words[0]), self.STREAM)
+        self._exchange = _Exchange(int(words[0]))
         words[0] = self._exchange.table.ctypes.data
         patch.setitem(vars(real), "_record", words.tobytes())
         for kind in real.types:
@@ -123,9 +128,8 @@ class _Exchange:
     """PyTorch's table of DLPack functions, but for where it says that tensors are."""
 
     _DESCRIBE = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_int64)
-    _STREAM = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64)
 
-    def __init__(self, address, stream):
+    def __init__(self, address):
         self.table = np.array((ctypes.c_int64 * 7).from_address(address))
         real = self._DESCRIBE(int(self.table[5]))
 
@@ -134,12 +138,8 @@ class _Exchange:
             words[0], words[1], words[5] = _device_address(tensor), 2, 0
             return status
 
-        def current_stream(kind, number, into):
-            ctypes.c_int64.from_address(into).value = stream
-            return (kind, number) != (2, 0)
-
-        self._functions = self._DESCRIBE(describe), self._STREAM(current_stream)
-        self.table[5:] = [ctypes.cast(x, ctypes.c_void_p).value for x in self._functions]
+        self._describe = self._DESCRIBE(describe)
+        self.table[5] = ctypes.cast(self._describe, ctypes.c_void_p).value
 
 
 def _device_address(tensor):
@@ -164,3 +164,34 @@ class CuPy(Gpu):
 
     def _array(self, tensor):
         return tensor.get()
+
+
+class EmulatedCuPy(Emulated):
+    """The little of CuPy that Opsmith uses, over the emulator's tensors."""
+
+    STREAM = 0xC0DE
+
+    class ndarray(emulator.Tensor):
+        __module__, __qualname__ = "cupy", "ndarray"
+        data = property(lambda self: SimpleNamespace(device_id=self.device, ptr=self.address))
+        strides = property(lambda self: self.array.strides)
+        transpose = emulator.permute_dims
+
+    def __init__(self, patch):
+        super().__init__(patch)
+        current = SimpleNamespace(ptr=self.STREAM)
+        cuda = SimpleNamespace(
+            get_current_stream=lambda _: current, runtime=SimpleNamespace(getDevice=int)
+        )
+        empty = lambda shape, dtype: emulator.empty(shape, dtype=dtype, kind=self.ndarray)  # noqa: E731
+        patch.setitem(
+            sys.modules, "cupy", SimpleNamespace(ndarray=self.ndarray, empty=empty, cuda=cuda)
+        )
+        # It is imported anew, and forgotten afterwards, in case the real one is installed.
+        patch.setitem(sys.modules, "opsmith.integrations.cupy", None)
+        del sys.modules["opsmith.integrations.cupy"]
+        frameworks.framework_of(self.ndarray)
+        self.bindings.contexts.append(100)
+
+    def _view(self, memory, offset, like):
+        return self.ndarray(memory, super()._view(memory, offset, like).array)

@@ -24,32 +24,32 @@ def test_pytorch_keeps_its_stream_and_need_not_wait(torch_gpu):
     halves = opsmith.foreach.div([x, x], 0.5)
     torch.testing.assert_close(halves, [x * 2, x * 2])
     if bindings := torch_gpu.bindings:
-        launches = [arguments for name, arguments in bindings.calls if name == "cuLaunchKernel"]
-        assert {arguments[8] for arguments in launches} == {torch_gpu.STREAM}
         assert bindings.count("cuStreamSynchronize") == 0
         opsmith.nonzero(x > 0)
         assert bindings.count("cuStreamSynchronize") == 1
 
 
-def test_a_known_call_runs_no_python(torch_gpu, monkeypatch):
-    x, y, keys = torch_gpu.upload([X, X + 1, np.int64([3, 64])])
+def test_a_known_call_needs_no_adapter(framework_gpu, monkeypatch):
+    gpu, turned = framework_gpu, X.reshape(2, 4, 8).transpose(1, 2, 0)
+    x, y, z, keys = gpu.upload([X, X + 1, turned, np.int64([3, 64])])
 
     def calls():
         with pytest.raises(IndexError, match="64"):
             kernels.gather(x, keys)
-        version, same = y._version, opsmith.foreach.div([y, x], 1.0, out=[y, x])
-        assert same[0] is y and y._version > version
+        version, same = getattr(y, "_version", None), opsmith.foreach.div([y, x], 1.0, out=[y, x])
+        assert same[0] is y and (version is None or y._version > version)
         found = opsmith.sum(x), opsmith.nonzero(x), *opsmith.foreach.norm([x[:0], x[3:5]])
-        assert [each.tolist() for each in torch_gpu.download(found)] == [
-            2016,
-            [[n] for n in range(1, 64)],
-            0,
-            5,
-        ]
+        found += tuple(opsmith.foreach.div([z], 2.0))
+        assert {type(each) for each in found} == {type(x)}
+        expected = 2016, np.argwhere(X), 0, 5, turned / 2
+        assert all(map(np.array_equal, gpu.download(found), expected))
 
     calls()
     monkeypatch.delattr(opsmith.Kernel, "_call")
     calls()
+    if gpu.bindings:
+        launches = [given for name, given in gpu.bindings.calls if name == "cuLaunchKernel"]
+        assert {given[8] for given in launches} == {gpu.STREAM}
 
 
 def test_results_keep_the_layout_of_the_input(torch_gpu):

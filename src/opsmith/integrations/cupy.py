@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import cupy
@@ -10,36 +12,51 @@ import numpy as np
 from opsmith.ir.dtypes import DType
 from opsmith.jit.frameworks import Framework
 from opsmith.language.signature import array_type
-from opsmith.runtime.cuda.tensors import DeviceLibrary
+from opsmith.runtime.cuda.tensors import DeviceLibrary, as_transposed
+from opsmith.runtime.foreign import Allocator, Library
+
+
+def _stream(device: int) -> int:
+    return int(cupy.cuda.get_current_stream(device).ptr)
+
+
+def _empty(shape: Sequence[int], strides: Sequence[int], dtype: DType) -> Any:
+    """On the GPU of the current context."""
+    stored, axes = as_transposed(shape, strides)
+    made = cupy.empty(stored, dtype.numpy)
+    return made.transpose(axes) if axes else made
+
+
+LIBRARY = Library(
+    (cupy.ndarray,),
+    describe=operator.attrgetter("data.device_id", "data.ptr", "dtype", "shape", "strides"),
+    on_gpu=Allocator(_empty, (None, *DType), MemoryError, cupy.cuda.runtime.getDevice, _stream),
+)
 
 
 class _Arrays(DeviceLibrary):
-    follows_stream = is_writable = True
+    follows_stream = True
 
     def device(self, tensor: Any) -> int:
-        return int(tensor.device.id)
+        return int(tensor.data.device_id)
 
     def stream(self, device: int) -> int:
-        return int(cupy.cuda.get_current_stream(device).ptr)
+        return _stream(device)
 
     def view(self, name: str, tensor: Any, stream: int) -> np.ndarray[Any, Any]:
-        """DLPack can express neither byte order nor strides that are not whole cells."""
         if array_type(tensor, name).swapped:
             raise TypeError(f"{name} has its bytes swapped, which a GPU's kernels do not take")
-        if any(stride % tensor.itemsize for stride in tensor.strides):
-            raise ValueError(f"{name} is not aligned for {tensor.dtype}, as a GPU needs: copy it")
-        return super().view(name, tensor, stream)
+        if (array := LIBRARY.view(tensor)) is None:
+            raise ValueError(f"{name} has no memory that a kernel could read")
+        return array
 
-    def _transposed(
-        self, like: Any, shape: tuple[int, ...], axes: tuple[int, ...], dtype: DType
-    ) -> Any:
-        made = cupy.empty(shape, dtype.numpy)  # On the current context's GPU, which is `like`'s.
-        return made.transpose(axes) if axes else made
+    def empty(self, like: Any, shape: Sequence[int], strides: Sequence[int], dtype: DType) -> Any:
+        return _empty(shape, strides, dtype)
 
 
 class _CuPy(Framework):
     def device(self, tensor: Any) -> str:
-        return f"cuda:{tensor.device.id}"
+        return f"cuda:{tensor.data.device_id}"
 
     def on_gpu(self, tensor: Any) -> DeviceLibrary:
         return _ARRAYS
@@ -47,3 +64,4 @@ class _CuPy(Framework):
 
 _ARRAYS = _Arrays()
 FRAMEWORK = _CuPy()
+LIBRARY.register()

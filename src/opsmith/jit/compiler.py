@@ -10,7 +10,7 @@ from opsmith.backends.cpu.kernel import generate
 from opsmith.backends.llvm import machine
 from opsmith.backends.llvm.target import Target, host
 from opsmith.ir import walk
-from opsmith.ir.dtypes import I64
+from opsmith.ir.dtypes import I64, DType
 from opsmith.ir.expressions import Var
 from opsmith.ir.statements import Function
 from opsmith.jit.variants import Compiled
@@ -29,12 +29,15 @@ class Scheduled(NamedTuple):
     captures: Captures
 
     @within_python_depth()
+    @property
+    def outputs(self) -> frozenset[DType]:
+        return frozenset(tensor.dtype for tensor in walk.returned(self.function.body))
+
     def compiled(self, target: Target) -> Compiled:
         module, failures = generate(self.function, target)
-        outputs = frozenset(tensor.dtype for tensor in walk.returned(self.function.body))
         code = machine.object_code(module)
         captured = self.captures.fingerprints, self.source.arrays
-        return Compiled(code, failures, *captured, outputs, self.source.written)
+        return Compiled(code, failures, *captured, self.outputs, self.source.written)
 
     @within_python_depth()
     def assembly(self, target: Target) -> str:

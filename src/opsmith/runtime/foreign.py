@@ -34,6 +34,7 @@ class Allocator(NamedTuple):
     dtypes: tuple[Any, ...]
     exhausted: type[Exception]
     device: Callable[[], int] | None = None
+    stream: Callable[[int], int] | None = None
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ class Library:
     """Tensors that native code borrows. The functions are called there, so they should be C's."""
 
     types: tuple[type, ...]
-    """Exact types. The first has DLPack's C exchange interface, or one slot, holding an array."""
+    """Exact types. Unless there is `describe`, the first has DLPack's C exchange interface, or one
+    slot, holding an array."""
     modes: tuple[tuple[Callable[[], object], object], ...] = ()
     """Questions, each with the very object that answers it when a call needs no Python."""
     is_lazy: Callable[[Any], bool] | None = None
@@ -50,6 +52,8 @@ class Library:
     is_tracking: Callable[[], bool] | None = None
     """When both hold, the call must be recorded for its gradient."""
     on_write: Callable[[tuple[Any]], object] | None = None
+    describe: Callable[[Any], tuple[int, int, Any, tuple[int, ...], tuple[int, ...]]] | None = None
+    """A CUDA tensor's device, address, NumPy dtype, shape and strides in bytes."""
     on_gpu: Allocator | None = None
 
     def register(self) -> None:
@@ -68,11 +72,11 @@ class Library:
     @cached_property
     def _record(self) -> bytes:
         first, exchange = self.types[0], 0
-        if capsule := getattr(first, "__dlpack_c_exchange_api__", None):
+        if not self.describe and (capsule := getattr(first, "__dlpack_c_exchange_api__", None)):
             exchange = _capsule_pointer(capsule, b"dlpack_exchange_api")
             _require_version_1(exchange)
-        slot = 0 if exchange else _slot_offset(first)
-        functions = self.is_lazy, self.is_tracked, self.is_tracking, self.on_write
+        slot = 0 if exchange or self.describe else _slot_offset(first)
+        functions = self.is_lazy, self.is_tracked, self.is_tracking, self.on_write, self.describe
         addresses = (0 if function is None else id(function) for function in functions)
         allocator = dispatch.items_address(self.on_gpu) if self.on_gpu else 0
         return dispatch.words([exchange, id(first), slot, id(self.modes), *addresses, allocator])
@@ -83,13 +87,11 @@ def touch(array: np.ndarray[Any, Any]) -> None:
     dispatch.function("opsmith_touch", 1)(array)
 
 
-def from_dlpack(
-    name: str, tensor: Any, *, writable: bool = False, **options: Any
-) -> np.ndarray[Any, Any]:
-    """A view, also writable if the producer says so. NumPy's own function lacks bfloat16."""
-    capsule, address, declared = _export(tensor, **options)
+def from_dlpack(name: str, tensor: Any, **options: Any) -> np.ndarray[Any, Any]:
+    """A view, writable only if the producer says so. NumPy's own function lacks bfloat16."""
+    capsule, address, writable = _export(tensor, **options)
     view = dispatch.function("opsmith_view_described", 3)
-    if (array := _with_bfloat16(lambda: view(address, capsule, writable or declared))) is None:
+    if (array := _with_bfloat16(lambda: view(address, capsule, writable))) is None:
         raise unreadable(name, getattr(tensor, "dtype", "an unknown dtype"))
     return array
 

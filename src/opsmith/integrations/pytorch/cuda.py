@@ -14,7 +14,7 @@ from opsmith.runtime.cuda.tensors import DeviceLibrary
 
 
 class _Tensors(DeviceLibrary):
-    follows_stream = is_writable = True
+    follows_stream = True
 
     def device(self, tensor: Any) -> int:
         return int(tensor.get_device())

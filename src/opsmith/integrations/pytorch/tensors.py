@@ -32,6 +32,7 @@ _ON_GPU = torch.version.cuda and Allocator(
     (None, *DTYPES),
     torch.OutOfMemoryError,
     torch._C._cuda_getDevice,
+    torch._C._cuda_getCurrentRawStream,
 )
 LIBRARY = Library(
     (torch.Tensor, torch.nn.Parameter),

@@ -101,7 +101,7 @@ class GpuCall(Processor):
         adapter, device, held = self._adapter, self._device, list[Any]()
         allocator = Allocator(adapter.empty, _DTYPES, MemoryError)
         places = dispatch.address(device.record), adapter.stream, dispatch.items_address(allocator)
-        self.stream = dispatch.words([*places, 0, id(held)])
+        self.stream = dispatch.words([*places, id(held)])
         with device:
             try:
                 yield

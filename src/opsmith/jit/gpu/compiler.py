@@ -43,7 +43,7 @@ def compiled(kernel: Specialiser, scheduled: Scheduled, target: str) -> GpuCompi
     module, program, failures = generate(scheduled.function, target, batched=kernel._takes_lists)
     code, fingerprints = machine.object_code(module), scheduled.captures.fingerprints
     written = scheduled.source.written
-    return GpuCompiled(code, failures, fingerprints, (), frozenset(), written, program)
+    return GpuCompiled(code, failures, fingerprints, (), scheduled.outputs, written, program)
 
 
 def assembly(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any], target: str) -> str:

@@ -27,6 +27,7 @@ class Allocator(Record):
     dtypes = Field()  # A tuple, by `DType`.
     exhausted = Field()  # The class of the error for lack of memory.
     device = Field()  # Gives the number of the GPU that `empty` uses.
+    stream = Field()  # Gives the current one on the GPU of some number.
 
 
 class Stream(Record):
@@ -35,5 +36,4 @@ class Stream(Record):
     device = Field()
     handle = Field()
     allocator = Field()
-    exchange = Field()  # Describes the allocator's tensors, unless they are arrays.
     held = Field()  # A list of what must not be freed before the call ends.

@@ -13,13 +13,13 @@ from opsmith.backends.cpu.frame import MAX_VALUES, Frame
 from opsmith.backends.cuda.program import PARAMETER_WORDS, PIECE_BITS, PIECES, report_words
 from opsmith.backends.llvm.builder import Builder, Module
 from opsmith.backends.llvm.records import WORD
-from opsmith.backends.llvm.values import Operand, Value, maximum, select
+from opsmith.backends.llvm.values import Operand, Value, select
 from opsmith.ir.dtypes import BOOL, I32, I64, U8, DType
-from opsmith.ir.gpu import BLOCK, PACKET_BYTES
+from opsmith.ir.gpu import BLOCK
 from opsmith.runtime.cuda.driver import CAPTURE_UNSUPPORTED
 from opsmith.runtime.cuda.records import Allocator, Device, Stream
-from opsmith.runtime.native import dlpack, frames, interrupts, objects
-from opsmith.runtime.native.objects import Array, release, retained, text, tuple_item
+from opsmith.runtime.native import frames, interrupts, objects
+from opsmith.runtime.native.objects import release, retained, text, tuple_item
 from opsmith.runtime.native.queue import Job, Queue
 from opsmith.runtime.native.system import status
 
@@ -132,13 +132,9 @@ def _hold(frame: Frame, tensor: Value) -> None:
 
 
 def _return_address(frame: Frame, tensor: Value) -> None:
-    b, exchange = tensor.b, dlpack.Exchange(Stream(frame.stream).exchange)
-    with b.when(exchange.address == 0):
-        b.ret(Array(tensor).data)
-    found = dlpack.Tensor(b.stack(dlpack.Tensor.size))
-    described = b.call(exchange.tensor_from_object, tensor, found.address, returns=I32) == 0
-    _fail_unless(frame, described, 0)
-    b.ret(maximum(found.data + found.offset, PACKET_BYTES))  # An empty tensor has none.
+    address = tensor.b.call("opsmith_address", tensor)
+    _fail_unless(frame, address != 0, 0)
+    tensor.b.ret(address)
 
 
 def _output(b: Builder, frame: Frame, slot: Value, *description: Value) -> None:

@@ -13,7 +13,7 @@ from opsmith.runtime.native.system import status
 
 CPU, CUDA, _CUDA_MANAGED = 1, 2, 13
 _VERSION = 1 | 3 << 32
-_MAX_RANK = 64
+MAX_RANK = 64
 
 
 class Tensor(Record):
@@ -43,7 +43,6 @@ class Exchange(Record):
     _managed_from_object = Field()
     managed_to_object = Field()
     tensor_from_object = Field()
-    current_stream = Field()
 
 
 def define(module: Module) -> None:
@@ -61,9 +60,9 @@ def _view(b: Builder, tensor: Tensor, owner: Value, writable: Value) -> None:
     for each in DType:
         dtype = select(code == type_code(each), int(each), dtype)
     descriptor = numpy(b).descriptor(dtype)
-    with b.when((descriptor == 0) | (rank > _MAX_RANK), likely=False):
+    with b.when((descriptor == 0) | (rank > MAX_RANK), likely=False):
         b.ret(0)
-    strides, is_empty = b.stack(_MAX_RANK * WORD), b.variable(b.value(False, BOOL))
+    strides, is_empty = b.stack(MAX_RANK * WORD), b.variable(b.value(False, BOOL))
     with b.range(0, rank) as axis:
         is_empty.set(is_empty.get() | (b.load(tensor.shape, axis * WORD) == 0))
         with b.when(tensor.strides != 0):

@@ -41,6 +41,7 @@ class Library(Record):
     is_tracked = Field()
     is_tracking = Field()
     on_write = Field()
+    describe = Field()
     allocator = Field()
 
 
@@ -57,6 +58,7 @@ def define(module: Module) -> None:
         "foreign.view": (3, _view),
         "foreign.borrow": (3, _borrow),
         "foreign.restore": (2, _restore),
+        "opsmith_address": (1, _address),
         "opsmith_touch": (1, _touch),
         "opsmith_view": (2, _view_for_python),
         "opsmith_view_described": (3, _view_described),
@@ -85,7 +87,7 @@ def borrow(arguments: Value, count: Value, declined: Label) -> tuple[Value, Valu
                 unusual.leave_if(answer(tuple_item(mode, 0)) != tuple_item(mode, 1))
             with b.when(met.device.to(I32) == dlpack.CUDA):
                 allocator = Allocator(library.allocator)
-                stream.set(open_stream(library.exchange, allocator, met.device >> 32, unusual))
+                stream.set(open_stream(allocator, met.device >> 32, unusual))
             accepted.leave()
         release(borrowed)
         b.run("PyErr_Clear")
@@ -167,6 +169,8 @@ def _view(b: Builder, value: Value, address: Value, device: Value) -> None:
     """Null if there can be none, with or without an error set."""
     library = Library(address)
     with b.block() as failed:
+        with b.when(library.describe != 0):
+            _return_as_described(value, library, device)
         with b.when(library.exchange == 0):
             array = Array(b.load(value, library.slot))
             failed.leave_if(array.address == 0)
@@ -182,6 +186,36 @@ def _view(b: Builder, value: Value, address: Value, device: Value) -> None:
         b.store(device, 0, tensor.device)
         b.ret(b.call("dlpack.view", tensor.address, value, 1))
     b.ret(0)
+
+
+def _return_as_described(value: Value, library: Library, device: Value) -> None:
+    b, size = value.b, dlpack.MAX_RANK * WORD
+    with b.when((found := objects.called(library.describe, retained(value))) == 0):
+        b.ret(0)
+    number, address, descriptor, *axes = (tuple_item(found, n) for n in range(5))
+    rank, layout, array = Object(axes[0]).length, [b.stack(size) for _ in axes], b.variable(0)
+    with b.when(rank <= dlpack.MAX_RANK):
+        for numbers, words in zip(axes, layout, strict=True):
+            with b.range(0, rank) as axis:
+                b.store(words, axis * WORD, b.call("PyLong_AsLongLong", tuple_item(numbers, axis)))
+        b.store(device, 0, b.call("PyLong_AsLongLong", number) << 32 | dlpack.CUDA)
+        data = b.call("PyLong_AsVoidPtr", address)
+        memory = select(data == 0, value, data), b.value(1), value  # An empty tensor has none.
+        array.set(objects.new_view(numpy(b).device_array_type, descriptor, rank, *layout, *memory))
+    release(found)
+    b.ret(array.get())
+
+
+def _address(b: Builder, tensor: Value) -> None:
+    """Of the first cell of an array, or of a library's tensor. It is null only after an error."""
+    with b.when(is_array(tensor)):
+        b.ret(Array(tensor).data)
+    array = b.call("foreign.view", tensor, _library_of(tensor).address, b.stack(WORD))
+    with b.when(array == 0, likely=False):
+        b.ret(0)
+    data = Array(array).data
+    release(array)
+    b.ret(data)
 
 
 def _restore(b: Builder, value: Value, address: Value) -> None:

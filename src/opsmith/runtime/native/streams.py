@@ -7,8 +7,7 @@ from opsmith.backends.llvm.records import WORD
 from opsmith.backends.llvm.values import Value
 from opsmith.ir.dtypes import I32
 from opsmith.runtime.cuda.records import Allocator, Device, Stream
-from opsmith.runtime.native import dlpack
-from opsmith.runtime.native.objects import answer, contents, release, tuple_item
+from opsmith.runtime.native.objects import answer, called, contents, release, retained, tuple_item
 
 
 def define(module: Module) -> None:
@@ -16,7 +15,7 @@ def define(module: Module) -> None:
     module.storage("opsmith_devices", WORD)
 
 
-def open_stream(exchange: Value, allocator: Allocator, number: Value, declined: Label) -> Value:
+def open_stream(allocator: Allocator, number: Value, declined: Label) -> Value:
     """Python has to see to a GPU that is new, or is not this thread's current one."""
     b = number.b
     devices, found = b.load(b.symbol("opsmith_devices")), b.stack(WORD)
@@ -26,12 +25,11 @@ def open_stream(exchange: Value, allocator: Allocator, number: Value, declined: 
     device = Device(contents(tuple_item(pair, 0)))
     declined.leave_if(b.call(device.cuCtxGetCurrent, found, returns=I32) != 0)
     declined.leave_if((b.load(found) != device.context) | (answer(allocator.device) != key))
-    place = b.value(dlpack.CUDA, I32), number.to(I32)
-    current = dlpack.Exchange(exchange).current_stream
-    declined.leave_if(b.call(current, *place, found, returns=I32) != 0)
+    declined.leave_if((handle := called(allocator.stream, retained(key))) == 0)
     stream = Stream(b.stack(Stream.size))
-    stream.device, stream.handle = device.address, b.load(found)
-    stream.allocator, stream.exchange = allocator.address, exchange
+    stream.device, stream.allocator = device.address, allocator.address
+    stream.handle = b.call("PyLong_AsVoidPtr", handle)
+    release(handle)
     stream.held = b.call("PyList_New", 0)
     declined.leave_if(stream.held == 0)
     return stream.address
