@@ -28,11 +28,11 @@ class Scheduled(NamedTuple):
     function: Function
     captures: Captures
 
-    @within_python_depth()
     @property
     def outputs(self) -> frozenset[DType]:
         return frozenset(tensor.dtype for tensor in walk.returned(self.function.body))
 
+    @within_python_depth()
     def compiled(self, target: Target) -> Compiled:
         module, failures = generate(self.function, target)
         code = machine.object_code(module)

@@ -13,7 +13,7 @@ from opsmith.ir.statements import Function
 from opsmith.jit.compiler import Scheduled
 from opsmith.jit.gpu.calls import GpuCompiled
 from opsmith.jit.specialiser import Specialiser
-from opsmith.language.errors import KernelTypeError
+from opsmith.language.errors import KernelTypeError, within_python_depth
 from opsmith.passes.gpu.parallelism import require_parallelism
 from opsmith.passes.gpu.pipeline import PASSES
 from opsmith.passes.pipeline import optimise
@@ -39,6 +39,7 @@ def schedule(kernel: Specialiser, arguments: tuple[Any, ...]) -> Scheduled:
     return kernel._schedule(arguments, optimiser)
 
 
+@within_python_depth()
 def compiled(kernel: Specialiser, scheduled: Scheduled, target: str) -> GpuCompiled:
     module, program, failures = generate(scheduled.function, target, batched=kernel._takes_lists)
     code, fingerprints = machine.object_code(module), scheduled.captures.fingerprints
@@ -46,6 +47,7 @@ def compiled(kernel: Specialiser, scheduled: Scheduled, target: str) -> GpuCompi
     return GpuCompiled(code, failures, fingerprints, (), scheduled.outputs, written, program)
 
 
+@within_python_depth()
 def assembly(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any], target: str) -> str:
     """The PTX for CUDA tensors, or for those that the CPU's tensors would be."""
     if target not in TARGETS:
