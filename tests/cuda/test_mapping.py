@@ -5,6 +5,7 @@ import pytest
 from cuda import kernels
 
 import opsmith
+from opsmith.passes.gpu import contractions
 
 
 @pytest.fixture
@@ -44,8 +45,9 @@ def test_nan_survives_in_any_lane(gpu):
     assert np.isnan(gpu.run(opsmith.max, x, 1)).tolist() == [True] * 69 + [False]
 
 
-def test_contractions_in_tiles_and_not(gpu, rng):
-    for rows, terms, columns in ((131, 37, 129), (128, 0, 128), (5, 300, 7)):
+def test_contractions_in_tiles_and_not(gpu, rng, monkeypatch):
+    monkeypatch.setattr(contractions, "_MANY_RESULTS", 20_000)
+    for rows, terms, columns in ((131, 37, 129), (131, 19, 161), (128, 0, 128), (5, 300, 7)):
         a, b = (rng.integers(-9, 9, x).astype("f4") for x in ((rows, terms), (terms, columns)))
         np.testing.assert_array_equal(gpu.run(kernels.matmul, a, b), a @ b)
 

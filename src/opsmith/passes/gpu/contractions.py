@@ -23,10 +23,8 @@ from opsmith.passes.gpu.teams import outer_totals
 from opsmith.passes.jam import zipped
 from opsmith.passes.strips import INDEPENDENT, PLANNED, Strip, fallback
 
-_SQUARE = 8
 _RUN = 4
 _ACROSS = 16
-_SIDE = _SQUARE * _ACROSS
 _TERMS = 16
 _PADDING = 4
 """Spreads a column of a staged operand over the banks, and keeps its rows aligned."""
@@ -36,6 +34,9 @@ _MAX_COST = 128
 _FEWEST = 16
 _LEAST_RESULTS = 1 << 14
 """With fewer, the tiles would leave most of a GPU idle, and it is better to split the sums."""
+_MANY_RESULTS = 1 << 21
+"""Enough to give each of a large GPU's processors a tile of twice the side."""
+_LIGHT_COST = 48
 
 
 def tile_contractions(function: Function, call: Call) -> Body:
@@ -47,16 +48,36 @@ def tile_contractions(function: Function, call: Call) -> Body:
             return (loop,)
         results = product(x.trips for x in (*nest.outer, nest.rows, nest.columns))
         large = (nest.rows.trips >= _FEWEST) & (nest.columns.trips >= _FEWEST)
-        tiles = _Tiles(nest, layouts).launch()
+        tiles, (copy,) = _Tiles(nest, layouts, _RUN).launch(), walk.clone(fallback(loop))
+        assert isinstance(copy, For)
+        if _is_light(nest) and (twin := as_contraction(copy, layouts)):
+            wide = minimum(nest.rows.trips, nest.columns.trips) > _RUN * _ACROSS
+            doubled = _Tiles(twin, layouts, 2 * _RUN).launch()
+            tiles = (If(wide & (results >= _MANY_RESULTS), doubled, tiles),)
         return (If(large & (results >= _LEAST_RESULTS), tiles, walk.clone(fallback(loop))),)
 
     return map_parallel(function.body, tiled)
 
 
+def _is_light(nest: Contraction) -> bool:
+    """Whether four times the totals would fit in registers, and their code be quick to compile."""
+    reduces = [stmt for stmt in walk.statements(nest.term) if isinstance(stmt, Reduce)]
+    sizes = [sum(working_type(total, reduces).size for total in outer_totals(nest.summed[0]))]
+    sizes += (cell.dtype.size for cell in walk.cells(nest.term))
+    cost = sum(map(own_cost, walk.statements((*nest.before, *nest.term, *nest.after))))
+    return max(sizes) <= 4 and cost <= _LIGHT_COST
+
+
 class _Tiles:
-    def __init__(self, nest: Contraction, layouts: Layouts) -> None:
-        self._nest, self._layouts = nest, layouts
-        self._rows, self._columns = (Strip(x, Const(_SIDE)) for x in (nest.rows, nest.columns))
+    def __init__(self, nest: Contraction, layouts: Layouts, square: int) -> None:
+        """Each thread has `square` by `square` totals."""
+        self._nest, self._layouts, self._square, self._side = (
+            nest,
+            layouts,
+            square,
+            square * _ACROSS,
+        )
+        self._rows, self._columns = (Strip(x, Const(self._side)) for x in (nest.rows, nest.columns))
         self._lane, self._first, self._terms = Var("lane"), Var("first"), Var("terms")
         self._stages: dict[Load, tuple[Tensor, Strip]] = {}
         for cell in copyable(nest.term, walk.defined((*nest.before, *nest.term))):
@@ -68,8 +89,8 @@ class _Tiles:
 
     def launch(self) -> Body:
         nest, rows, columns = self._nest, self._rows, self._columns
-        shape, span = (Const(_TERMS), Const(_SIDE + _PADDING)), nest.columns.spans[0]
-        squares = [self._total(*divmod(n, _SQUARE)) for n in range(_SQUARE**2)]
+        shape, span = (Const(_TERMS), Const(self._side + _PADDING)), nest.columns.spans[0]
+        squares = [self._total(*divmod(n, self._square)) for n in range(self._square**2)]
         body = (
             *rows.bounds,
             *columns.bounds,
@@ -122,12 +143,12 @@ class _Tiles:
         turn = Var("round")
         number = turn * BLOCK + self._lane
         if self._layouts.step(cell, strip.loop.var, frozenset()) == 1:
-            term, place = number // _SIDE, number % _SIDE
+            term, place = number // self._side, number % self._side
         else:
             term, place = number % _TERMS, number // _TERMS
         copying = _clamped(strip, place), *self._counters(term), Store(tensor, (term, place), cell)
         body = (If(self._first + term < self._terms, walk.clone(copying)),)
-        return For(turn, ZERO, Const(_TERMS * _SIDE // BLOCK), body, (), PLANNED)
+        return For(turn, ZERO, Const(_TERMS * self._side // BLOCK), body, (), PLANNED)
 
     def _counters(self, term: Expr) -> Body:
         summed = self._nest.summed
