@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
@@ -91,12 +92,13 @@ class Dependences:
         shared = [access for access in found if access.cell.tensor in tensors]
         tangled = {access.cell.tensor for access in found if access.cell.tensor.tangled}
         questions, distinct = 0, [("ne", loop.var)]
+        apart = functools.cache(functools.partial(_apart, var=loop.var, local=local))
         for write in (access for access in shared if access.writes):
             tensor = write.cell.tensor
             if tensor.folded or (tensor.tangled and len(tangled) > 1):
                 return f"{tensor.name} overlaps itself or another argument"
             for other in (access for access in shared if access.cell.tensor is tensor):
-                if _apart(write.cell, other.cell, loop.var, local):
+                if any(map(apart, write.cell.indices, other.cell.indices)):
                     continue
                 questions += 1
                 if questions > _MAX_QUESTIONS or self._may_meet(write, other, distinct, local):
@@ -133,13 +135,10 @@ def _carried_number(loop: For) -> str | None:
     return None
 
 
-def _apart(first: Load, second: Load, var: Var, local: Set[Var]) -> bool:
+def _apart(x: Expr, y: Expr, var: Var, local: Set[Var]) -> bool:
     """The common case, which needs no solver: a subscript that tells the iteration."""
-    for x, y in zip(first.indices, second.indices, strict=True):
-        gap = constant(x - y)
-        step = None if (change := slope(x, var, local)) is None else constant(change)
-        if gap is None or step is None or abs(step) >> 16:
-            continue
-        if (gap == 0 and step != 0) or (gap != 0 and (step == 0 or gap % step != 0)):
-            return True
-    return False
+    gap = constant(x - y)
+    step = None if (change := slope(x, var, local)) is None else constant(change)
+    if gap is None or step is None or abs(step) >> 16:
+        return False
+    return (gap == 0 and step != 0) or (gap != 0 and (step == 0 or gap % step != 0))
