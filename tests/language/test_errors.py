@@ -72,6 +72,8 @@ MISTAKES = [
     ("return sometimes(n)", "end in a `return`", "sometimes(n)"),
     ("return generate(n)", "is a generator", "generate(n)"),
     ("return sometimes(n, n)", "call it as sometimes(x)", "sometimes(n, n)"),
+    ("return sometimes(**'x')", "own **kwargs", "sometimes(**'x')"),
+    ("str(n, 'ascii')", "cannot be called", "str(n, 'ascii')"),
     ("import os", "import at the top", "import os"),
     ("try:\n    pass\nfinally:\n    pass", "with `if`", "try:"),
     ("return a @ a", "product as loops", "a @ a"),

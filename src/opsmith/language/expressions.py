@@ -283,12 +283,14 @@ class Evaluator:
         arguments, keywords = list(self._spread(node.args, indexing)), dict[str, Any]()
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
-            keywords |= {keyword.arg: value} if keyword.arg else self.apply(dict, value)
+            if not (keyword.arg or isinstance(value, dict)):
+                raise KernelTypeError(f"`**` takes a helper's own **kwargs, not {describe(value)}")
+            keywords |= {keyword.arg: value} if keyword.arg else value
         if exception := self.exception(callee):
             if keywords:
                 raise KernelTypeError("an exception in a kernel takes a message and no keywords")
             return Raised(exception, Text(*arguments if len(arguments) < 2 else [tuple(arguments)]))
-        if callee is str:
+        if callee is str and len(arguments) < 2 and not keywords:
             return Text(*self.code.kept(tuple(arguments))).simplest()
         if isinstance(callee, Closure | Captured):
             return self._call_helper(node, callee, arguments, keywords)
