@@ -46,10 +46,12 @@ def test_the_cmake_example(sdk, command, tmp_path):
 
 def test_the_library_joins_a_running_python(sdk, run_python):
     printed = run_python(f"""
-        import ctypes
+        import ctypes, datetime, faulthandler
         from opsmith import acl
 
+        faulthandler.dump_traceback_later(60, exit=True)
         library = ctypes.CDLL({str(sdk / f"lib64/libopapi{toolchain.SUFFIX}")!r})
+        datetime.datetime_CAPI.__class__  # This sets the field that cffi would wait on.
         stream = ctypes.c_void_p()
         print(library.aclrtSetDevice(0), library.aclrtCreateStream(ctypes.byref(stream)))
         acl.aclrtDestroyStream(stream.value)

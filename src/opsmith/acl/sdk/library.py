@@ -27,6 +27,9 @@ FILE_NAME = f"libascendcl{toolchain.SUFFIX}"
 _START = """
 #include <dlfcn.h>
 
+/* cffi locks on a field of PyCapsule_Type, which a running Python 3.11 may have set for good. */
+PyTypeObject opsmith_lock;
+
 static void opsmith_check(int failed) {
     if (failed) {
         fprintf(stderr, "opsmith: cannot start %%s: run `opsmith sdk` again\\n", %(executable)s);
@@ -116,7 +119,8 @@ def _compiled(install_name: str, files: Sequence[str]) -> bytes:
     with tempfile.TemporaryDirectory(prefix="opsmith-") as folder:
         source, output = Path(folder, "library.c"), Path(folder, FILE_NAME)
         _generate(source, python, files)
-        options = "-shared", "-fPIC", "-O1", "-DNDEBUG", "-DPy_InitializeEx=opsmith_start"
+        renames = "-DPy_InitializeEx=opsmith_start", "-DPyCapsule_Type=opsmith_lock"
+        options = "-shared", "-fPIC", "-O1", "-DNDEBUG", *renames
         paths = f"-I{toolchain.python_headers()}", source, "-o", output, python
         linker = (word for each in linking for word in ("-Xlinker", each))
         toolchain.build([*compiler, *options, *paths, "-pthread", "-ldl", *linker], FILE_NAME)
