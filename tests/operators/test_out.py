@@ -60,3 +60,15 @@ def test_out_may_be_narrower_or_wider():
     x = np.full((3, 67), 100, np.int8)
     assert (opsmith.sum(x, 0, out=np.zeros(67, np.int8)) == 44).all()
     assert opsmith.sum(x, out=np.zeros((), np.float64)) == 20100
+
+
+def test_a_list_of_totals_is_written_only_once_all_are_known():
+    tensors = [np.full(n, 2, np.float32) for n in (4, 90_000, 9)]
+    out = [np.zeros((), np.float32) for _ in tensors]
+    with pytest.raises(ValueError, match="no value to pick"):
+        opsmith.foreach.max([*tensors[:2], tensors[2][:0]], out)
+    assert not any(out)
+    opsmith.foreach.norm(tensors, out=out)
+    assert out == [4, 600, 6]
+    opsmith.foreach.norm(tensors, out=[x[:1].reshape(()) for x in tensors[::-1]])
+    assert [x[0] for x in tensors] == [6, 600, 4]

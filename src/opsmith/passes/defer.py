@@ -36,15 +36,20 @@ def _starts_work(stmt: Stmt) -> bool:
 
 
 def _deferring(function: Function) -> Body:
-    """All the kernel's stores must be in its last statements, which cannot fail or use scratch."""
+    """The stores must be in the last statements, which cannot fail or use scratch.
+
+    Those into scratch may come earlier, if that lets the stores into arguments wait.
+    """
     *body, last = function.body
-    first = next((n for n, stmt in enumerate(body) if walk.stored([stmt])), None)
+    scratch, written = walk.allocated(body) - walk.returned([last]), walk.stored(body)
+    if written & {argument.tensor for argument in function.arguments}:
+        written -= scratch
+    first = next((n for n, stmt in enumerate(body) if walk.stored([stmt]) & written), None)
     if first is None or not isinstance(last, Return) or last.values:
         return function.body
     head, tail = tuple(body[:first]), tuple(body[first:])
-    scratch = walk.allocated(head) - walk.returned([last])
     if (
-        scratch
+        scratch & {cell.tensor for cell in walk.cells(tail)}
         or walk.contains(tail, Check, Allocate, Return)
         or walk.assigned(tail) - walk.defined(tail)
     ):

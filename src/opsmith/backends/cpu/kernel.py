@@ -22,7 +22,8 @@ def generate(function: Function, target: Target) -> tuple[Module, tuple[Failure,
     """The module, and the failures that it reports by number."""
     function = set_knobs(function, {})
     module, body = Module(target), function.body
-    defers = any(isinstance(stmt, Parallel) and stmt.deferrable for stmt in body)
+    at_once = [stmt for stmt in body if not (isinstance(stmt, Parallel) and stmt.deferrable)]
+    defers = len(at_once) < len(body) and not walk.contains(at_once, Parallel)
     program = Program(Layouts(function), walk.returned(body), defers)
     with module.function(ENTRY, [I64, I64], I64) as b:
         words, frame = b.args
