@@ -166,12 +166,24 @@ def _place_run(run: Any, keys: Any, places: Any, start: Any, descending: Any) ->
 
 
 def _merge(keys: Any, places: Any, side: Any, start: Any, run: Any, descending: Any) -> None:
-    """Merge two neighbouring sorted runs into the other row."""
+    """Merge two neighbouring sorted runs into the other row.
+
+    Each step waits for the one before, so working in from both ends is twice as quick.
+    """
     middle, end = min(start + run, keys.shape[1]), min(start + 2 * run, keys.shape[1])
-    left, right = start, middle
-    for j in range(start, end):
-        early, late = keys[side, left], keys[side, min(right, end - 1)]
-        overtakes = (right < end) & ((left == middle) | _precedes(late, early, descending))
-        source = right if overtakes else left
-        keys[1 - side, j], places[1 - side, j] = keys[side, source], places[side, source]
+
+    def move(source: Any, target: Any) -> None:
+        keys[1 - side, target], places[1 - side, target] = keys[side, source], places[side, source]
+
+    def is_swapped(left: Any, right: Any) -> Any:
+        early, late = keys[side, max(left, start)], keys[side, min(right, end - 1)]
+        return _precedes(late, early, descending)
+
+    left, right, last_left, last_right = start, middle, middle - 1, end - 1
+    for n in range((end - start + 1) // 2):
+        overtakes = (right < end) & ((left == middle) | is_swapped(left, right))
+        move(right if overtakes else left, start + n)
         left, right = left + int(~overtakes), right + int(overtakes)
+        lags = (last_left >= start) & ((last_right < middle) | is_swapped(last_left, last_right))
+        move(last_left if lags else last_right, end - 1 - n)
+        last_left, last_right = last_left - int(lags), last_right - int(~lags)
