@@ -50,13 +50,16 @@ class Aclnn:
 
         self.acl = acl
         acl.aclrtSetDevice(0)
-        self.stream = acl.aclrtCreateStream()
+        self.stream = self.kept(acl.aclrtCreateStream(), acl.aclrtDestroyStream)
 
-    def placed(self, x):
+    def kept(self, handle, release):
+        weakref.finalize(self, release, handle)
+        return handle
+
+    def placed(self, x, *, in_list=False):
         """A descriptor of a copy on the device in the same layout, and an array that shows it."""
         acl, whole = self.acl, owner(x)
-        memory = acl.aclrtMalloc(size := max(whole.nbytes, 1))
-        weakref.finalize(self, acl.aclrtFree, memory)
+        memory = self.kept(acl.aclrtMalloc(size := max(whole.nbytes, 1)), acl.aclrtFree)
         acl.aclrtMemcpy(
             memory, size, whole.ctypes.data, whole.nbytes, acl.ACL_MEMCPY_HOST_TO_DEVICE
         )
@@ -64,7 +67,8 @@ class Aclnn:
         self.code = getattr(acl, f"ACL_{names.get(x.dtype.name, x.dtype.name.upper())}")
         start, steps = x.ctypes.data - whole.ctypes.data, [n // x.itemsize for n in x.strides]
         tensor = acl.aclCreateTensor(x.shape, self.code, steps, start // x.itemsize, data=memory)
-        weakref.finalize(self, acl.aclDestroyTensor, tensor)
+        if not in_list:
+            self.kept(tensor, acl.aclDestroyTensor)
         buffer = (ctypes.c_char * size).from_address(memory)
         return tensor, np.ndarray(x.shape, x.dtype, buffer, start, x.strides)
 
@@ -87,7 +91,7 @@ class Aclnn:
             return None  # Its operators take one axis or all.
         right = np.asarray(Opsmith().reduce(name, axis, x)())
         tensor, (out, result) = self.placed(x)[0], self.placed(np.empty_like(right))
-        axes = self.acl.aclCreateIntArray(axis or ())
+        axes = self.kept(self.acl.aclCreateIntArray(axis or ()), self.acl.aclDestroyIntArray)
         operator = {"sum": "ReduceSum", "max": "Amax", "min": "Amin"}.get(name, name.title())
         dtype = [self.code] * (name in ("sum", "mean"))
         return self.phases(operator, result, tensor, axes, False, *dtype, out)
@@ -105,11 +109,15 @@ class Aclnn:
     def div(self, tensors):
         if tensors[0].dtype == np.float64:
             return None
-        (inputs, _), (outputs, results) = (
-            zip(*map(self.placed, tensors), strict=True) for _ in "io"
-        )
-        scalar, listed = self.placed(np.float32([1.2]))[0], self.acl.aclCreateTensorList
-        return self.phases("ForeachDivScalar", results, listed(inputs), scalar, listed(outputs))
+
+        def listed():
+            handles, arrays = zip(*(self.placed(x, in_list=True) for x in tensors), strict=True)
+            made = self.acl.aclCreateTensorList(handles)
+            return self.kept(made, self.acl.aclDestroyTensorList), arrays
+
+        divisor = np.array([1.2], np.float16 if tensors[0].dtype == np.float16 else np.float32)
+        (inputs, _), (outputs, results) = listed(), listed()
+        return self.phases("ForeachDivScalar", results, inputs, self.placed(divisor)[0], outputs)
 
 
 INTERFACES = {"on-torch": OnTorch, "as-mindspore": AsMindSpore, "aclnn": Aclnn}
