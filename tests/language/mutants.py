@@ -202,7 +202,7 @@ def outcome(run):
         with patience(0.3):
             return run(*given), given[:2]
     except Exception as error:
-        return type(error)
+        return MemoryError if isinstance(error, MemoryError) else type(error)
 
 
 def same(x, y):
