@@ -108,6 +108,8 @@ class Schedule(NamedTuple):
     """Whether its lanes should fill the registers with subtotals."""
     transposes: bool = False
     """Whether it and the loop in it only copy cells, which lie along one and go along the other."""
+    descends: bool = False
+    """Whether it goes down a few rows of a tile, whose next rows are best asked for early."""
     fallback: bool = False
     """Whether another version of it runs for ordinary sizes."""
     notes: tuple[str, ...] = ()

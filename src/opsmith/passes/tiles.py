@@ -89,11 +89,15 @@ def _is_large(columns: For, nest: list[For]) -> Expr:
 
 def _totals(columns: For, nest: list[For]) -> dict[Var, str]:
     """What a nest reduces into, if it changes nothing else that an iteration has."""
-    inner = walk.defined(nest[:1])
-    reduces = (stmt for stmt in walk.statements(nest[:1]) if isinstance(stmt, Reduce))
-    totals = {stmt.var: stmt.op for stmt in reduces if stmt.var not in inner}
+    totals = _outer_totals(nest)
     is_private = totals.keys() <= walk.defined(columns.body)
     return totals if is_private and all(each.independent for each in nest) else {}
+
+
+def _outer_totals(nest: list[For]) -> dict[Var, str]:
+    inner = walk.defined(nest[:1])
+    reduces = (stmt for stmt in walk.statements(nest[:1]) if isinstance(stmt, Reduce))
+    return {stmt.var: stmt.op for stmt in reduces if stmt.var not in inner}
 
 
 class _Columns:
@@ -102,7 +106,8 @@ class _Columns:
         totals = [_totals(loop, nest) for nest in nests.values()]
         size = max(sum(var.dtype.size for var in each) for each in totals)
         most: Expr = Const(max(_TILE_BYTES // (size or 8) & -64, 64))
-        if not all(totals):  # Then tiles are all that threads can share.
+        # Threads that share rows fight over cache lines, but a scan leaves them nothing else.
+        if not all(each.independent for nest in nests.values() for each in nest):
             most = minimum(most, maximum(ceil_div(loop.trips, 8), 256))
         self._strip = Strip.even(loop, most, 64)
         self._expansion = Expansion(self._strip)
@@ -130,15 +135,19 @@ class _Columns:
         if not self._loop.schedule.vector and (lanes := reducing_lanes(rows)):
             swapped = rows_in_lanes(rows, lanes)
             return (replace(swapped, body=narrowed(replace(rows, body=lanes.body))),)
+        rows = replace(rows, schedule=rows.schedule._replace(descends=True))
         return (rows,) if walk.contains(rows.body, For) else narrowed(rows)
 
     def _in_order(self, nest: list[For], later: Body) -> Body:
         rows = Strip(nest[-1], Const(ROWS))
         group = self._group(rows.inner(nest[-1].body, nest[-1].schedule))
-        groups = rows.outer(
-            (*rows.bounds, *self._lanes(self._expansion.part(group, later))), PLANNED
+        is_free = all(each.independent for each in nest) and not _outer_totals(nest)
+        schedule, width = INDEPENDENT if is_free else PLANNED, self._strip.high - self._strip.low
+        per_group = (*rows.bounds, *self._lanes(self._expansion.part(group, later)))
+        groups = replace(
+            rows.outer(per_group, schedule), cost=work((nest[-1],), in_vectors=True) * width
         )
-        return nested([replace(each, schedule=PLANNED) for each in nest[:-1]], (groups,))
+        return nested([replace(each, schedule=schedule) for each in nest[:-1]], (groups,))
 
     def _in_blocks(self, nest: list[For], operations: dict[Var, str]) -> tuple[Body, Stmt]:
         """The loops that fill each block's totals, and a statement that merges a column's."""

@@ -13,15 +13,17 @@ from opsmith.backends.llvm.values import (
     Value,
     concatenate,
     intrinsic,
+    literal,
     llvm_type,
     mangled,
     select,
     trailing_zeros,
 )
-from opsmith.ir.dtypes import BOOL, U8, DType, integer
+from opsmith.ir.dtypes import BOOL, I32, U8, DType, integer
 from opsmith.ir.expressions import Tensor
 
 SHUFFLED_STEPS = (-1, *range(1, MAX_INTERLEAVE + 1))
+_LINE = 64
 
 
 class Place(NamedTuple):
@@ -47,6 +49,15 @@ class Place(NamedTuple):
 def load(place: Place, mask: Value | None, *, unchanging: bool = False) -> Value:
     value = _load(place, mask, unchanging)
     return _swapped(value, place.tensor).to(held_as(place.tensor.dtype))
+
+
+def prefetch(place: Place, distance: Value) -> None:
+    """Ask for the lines some bytes beyond those of the cells. Any address is safe."""
+    b = place.base.b
+    for start in range(0, (place.step or 0) * place.lanes * place.dtype.size, _LINE):
+        pointer = b.pointer(place.base, place.offset + distance + start)
+        to_read, second_level, data = (literal(n, I32) for n in (0, 2, 1))
+        b.call_raw("llvm.prefetch.p0", ir.VoidType(), pointer, to_read, second_level, data)
 
 
 def load_scattered(

@@ -83,6 +83,8 @@ class Emitter:
                     lanes.names[var] = counter
                     if lanes.count == 1 and (known := settled(stmt)):
                         end.leave_if(lanes.value(known))
+                    if stmt.schedule.descends and lanes.count > 1:
+                        lanes.look_ahead(stmt)
                     self._iterate(body, end)
             case s.Loop(body):
                 with b.loop() as end:

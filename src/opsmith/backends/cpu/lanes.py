@@ -19,7 +19,8 @@ from opsmith.backends.llvm.builder import Builder, Variable
 from opsmith.backends.llvm.values import Value
 from opsmith.ir import walk
 from opsmith.ir.dtypes import BOOL, I64
-from opsmith.ir.expressions import Const, Expr, Load, Op, Tensor, Var, product
+from opsmith.ir.expressions import ZERO, Const, Expr, Load, Op, Tensor, Var, product
+from opsmith.ir.statements import For
 from opsmith.language.scalars import Scalar, power
 
 LONG_LAUNCH = Var("long launch", BOOL)
@@ -29,6 +30,7 @@ VEIL = Var("veil")
 
 LLVM works out afresh, in every inner loop, each address that it can trace to a division.
 """
+_ROWS_AHEAD = 16
 
 
 @dataclass
@@ -131,6 +133,15 @@ class Lanes:
         if (step := self.layouts.step(cell, self.counter, self.varying)) in SHUFFLED_STEPS:
             return Place(tensor, base, first, self.count, step)
         return Place(tensor, base + first, self._steps() * self.value(stride), self.count)
+
+    def look_ahead(self, rows: For) -> None:
+        """The processor fetches ahead along a page, but not when it is read a column at a time."""
+        local = walk.defined(rows.body)
+        for cell in dict.fromkeys(walk.loads(*walk.all_exprs(rows.body))):
+            offset = self.layouts.offset(cell)
+            stride = slope(offset, rows.var, local)
+            if stride and stride != ZERO and is_invariant(offset, local):
+                access.prefetch(self.place(cell), self.value(stride * _ROWS_AHEAD))
 
     def target(self, cell: Load) -> Place:
         place = self.place(cell)._replace(lanes=self.count)
