@@ -114,3 +114,11 @@ def test_every_pair_of_colour_and_alpha(rounding, half, example, thread_count):
     found = opsmith.premultiply_alpha(rgb, alpha[..., None], rounding)
     np.testing.assert_array_equal(found, (2 * rgb.astype(int) * alpha[..., None] + half) // 510)
     assert (found[255, 255, 0], found[200, 130, 0]) == (255, example)
+
+
+def test_a_narrow_term_is_computed_in_the_results_type():
+    wide, third = np.zeros(1), np.float32([1 / 3])
+    exact = float(third[0])
+    assert opsmith.add(wide, third, alpha=0.1) == 0.1 * exact
+    assert opsmith.foreach.addcmul([wide], [third], [third])[0] == exact * exact
+    assert opsmith.foreach.addcdiv([wide], [third], [third * 7])[0] == exact / float(third[0] * 7)

@@ -6,19 +6,19 @@ import math
 from typing import Any
 
 from opsmith import language
-from opsmith.language import clamp, erf, exp, expm1, log1p, sigmoid
+from opsmith.language import clamp, erf, exp, expm1, log1p, sigmoid, where
 
 # Arithmetic
 
 
 def add(x: Any, y: Any, *, alpha: Any = None) -> Any:
     """The sum, after multiplying the second by `alpha` if that is given."""
-    return x + (y if alpha is None else alpha * y)
+    return x + (y if alpha is None else alpha * _promoted(y, x))
 
 
 def subtract(x: Any, y: Any, *, alpha: Any = None) -> Any:
     """The difference, after multiplying the second by `alpha` if that is given."""
-    return x - (y if alpha is None else alpha * y)
+    return x - (y if alpha is None else alpha * _promoted(y, x))
 
 
 def multiply(x: Any, y: Any) -> Any:
@@ -53,12 +53,17 @@ def least(x: Any, y: Any) -> Any:
 
 def add_product(x: Any, tensor1: Any, tensor2: Any, value: Any = 1) -> Any:
     """Adds `value * tensor1 * tensor2`."""
-    return x + value * tensor1 * tensor2
+    return x + value * _promoted(tensor1, x) * tensor2
 
 
 def add_quotient(x: Any, tensor1: Any, tensor2: Any, value: Any = 1) -> Any:
     """Adds `value * tensor1 / tensor2`."""
-    return x + value * tensor1 / tensor2
+    return x + value * _promoted(tensor1, x) / tensor2
+
+
+def _promoted(x: Any, other: Any) -> Any:
+    """In the type of their sum, so that a term is as precise as the result that it goes into."""
+    return where(True, x, other)
 
 
 def equal(x: Any, y: Any) -> Any:
