@@ -24,7 +24,7 @@ FORMS = {
     """,
     "N": EITHER.replace("X", "N")
     + """; I; I; I; N / (N + 0.5); N / D; N * 0.1; sqrt(N); ceil(N); trunc(N); rint(N); frac(N)
-    float16(N); bfloat16(N); float32(N); float64(N); uint64(N); copysign(N, N); N // (N + 0.5)
+    float16(N); bfloat16(N); float32(N); float64(N); uint64(N); copysign(N, x[i]); N // (N + 0.5)
     N % (N + 0.5); N ** 0.5
     """,
     "B": "N < N; N <= N; I == I; N != N; I > I; B and B; B or B; not B; isnan(N); bool(N)",
