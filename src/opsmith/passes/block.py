@@ -8,7 +8,7 @@ blocks affects a result, and it depends on the extents alone.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import partial
 
@@ -20,7 +20,7 @@ from opsmith.analysis.reductions import identity
 from opsmith.analysis.tiling import Contraction, as_contraction
 from opsmith.analysis.work import own_cost
 from opsmith.ir import walk
-from opsmith.ir.dtypes import F32, F64, U32, DType
+from opsmith.ir.dtypes import F32, F64, DType
 from opsmith.ir.expressions import (
     ZERO,
     Const,
@@ -38,9 +38,10 @@ from opsmith.ir.expressions import (
     select,
 )
 from opsmith.ir.statements import THREADS, Body, For, Function, If, Knob, Let, Reduce, Stmt, Store
+from opsmith.passes.collapse import joined
 from opsmith.passes.jam import zipped
 from opsmith.passes.packing import Joined, Pack
-from opsmith.passes.pairs import Screen, flushing, in_pairs
+from opsmith.passes.pairs import Pairs, flushing
 from opsmith.passes.strips import INDEPENDENT, PLANNED, Extent, Strip, fallback, scratch
 
 _ROWS = Knob("rows in a tile of a contraction", choices=(240, 48, 96, 480))
@@ -64,8 +65,8 @@ def block(function: Function, call: Call) -> Body:
 
     def blocked(stmt: Stmt) -> Stmt:
         if isinstance(stmt, For) and (found := as_contraction(stmt, layouts)):
-            paired = in_pairs(found) if call.pairs else None
-            large = walk.clone(_Blocked(paired or found, layouts, paired and Screen()).loops())
+            pairs = Pairs.of(found) if call.pairs else None
+            large = walk.clone(_Blocked(pairs.nest if pairs else found, layouts, pairs).loops())
             return If(_is_large(found), large, fallback(_plain(stmt, found, layouts)))
         return walk.map_bodies(stmt, visit)
 
@@ -114,8 +115,8 @@ def _plain(loop: For, nest: Contraction, layouts: Layouts) -> Stmt:
 
 
 class _Blocked:
-    def __init__(self, nest: Contraction, layouts: Layouts, screen: Screen | None) -> None:
-        self._nest, self._layouts, self._screen = nest, layouts, screen
+    def __init__(self, nest: Contraction, layouts: Layouts, pairs: Pairs | None) -> None:
+        self._nest, self._layouts, self._pairs = nest, layouts, pairs
         self._left, self._right = Joined(nest.all_rows), Joined(nest.all_columns)
         rows, columns, totals = self._left.loop, self._right.loop, _totals(nest)
         self._operations = {var: name for var, (name, _) in totals.items()}
@@ -177,27 +178,20 @@ class _Blocked:
             is_full = panel.high - panel.low > _PANEL // 2
             lanes = replace(lanes, stop=select(is_full, panel.low + _PANEL, panel.high))
         spare = (stmt for pack in right for stmt in pack.clearing(lanes.stop))
-        passing = self._passes(term, lanes)
-        per_panel = (*panel.bounds, *self._fillings(right), *spare, *passing)
-        loops = (*self._fillings(left), panel.outer(per_panel, PLANNED))
+        rooms = [room for pack in left + right for room in pack.allocations()]
+        passing = self._passes(term, lanes, self._layouts.with_scratch(*rooms))
+        per_panel = (*panel.bounds, *self._fillings(right, is_left=False), *spare, *passing)
+        loops = (*self._fillings(left, is_left=True), panel.outer(per_panel, PLANNED))
         for terms in self._terms[::-1]:
             loops = (terms.outer((*terms.bounds, *loops), PLANNED).noting("operands packed"),)
-        return (*self._rooms(left + right), *loops)
+        if self._pairs:  # Every cell is screened, filled or not.
+            return self._pairs.start, *(replace(room, written=None) for room in rooms), *loops
+        return (*rooms, *loops)
 
-    def _rooms(self, packs: Sequence[Pack]) -> Body:
-        rooms = [room for pack in packs for room in pack.allocations()]
-        if not self._screen:
-            return tuple(rooms)
-        # The screen looks at every cell, filled or not.
-        return self._screen.start, *(replace(room, written=None) for room in rooms)
-
-    def _fillings(self, packs: Sequence[Pack]) -> Body:
-        done = [stmt for pack in packs for stmt in pack.filling()]
-        if self._screen:
-            rooms = {room.tensor: room for pack in packs for room in pack.allocations()}
-            cells = (cell for pack in packs for cell in pack.cells.values())
-            done += (self._screen.over(rooms[x.tensor]) for x in cells if x.dtype is U32)
-        return tuple(done)
+    def _fillings(self, packs: Sequence[Pack], *, is_left: bool) -> Iterator[Stmt]:
+        for pack in packs:
+            yield from pack.filling()
+            yield from self._pairs.finishing(pack, negative=is_left) if self._pairs else ()
 
     def _is_all_packed(self, term: Body, cells: Set[Load]) -> bool:
         """Whether the columns' counters do nothing but step through the packed cells."""
@@ -230,36 +224,44 @@ class _Blocked:
         along = self._left.last.var
         return isinstance(value, Load) and self._layouts.step(value, along, frozenset()) != 1
 
-    def _passes(self, term: Body, lanes: For) -> Body:
+    def _passes(self, term: Body, lanes: For, layouts: Layouts) -> Body:
         """Whole groups of rows, and then the rest in small ones."""
         low, high, rest = self._rows.low, self._rows.high, Var("rest")
-        quick, few = flushing(term), min(self._jam, _LAST_ROWS)
-        passes = (
+        sizing, adding = self._adding(term, layouts)
+        quick, few = flushing(adding), min(self._jam, _LAST_ROWS)
+        passes: Body = (
             Let(rest, high - (high - low) % self._jam),
             self._passing(quick, lanes, low, rest, self._jam),
             self._passing(quick, lanes, rest, high, few),
         )
-        if not self._screen:
-            return passes
-        return (If(self._screen.is_clear, passes, (self._passing(term, lanes, low, high, few),)),)
+        if self._pairs:
+            plain = self._passing(adding, lanes, low, high, few)
+            passes = (If(self._pairs.are_ordinary, passes, (plain,)),)
+        return (*sizing, *passes)
 
-    def _passing(self, term: Body, lanes: For, low: Expr, high: Expr, jam: int) -> Stmt:
+    def _adding(self, term: Body, layouts: Layouts) -> tuple[Body, Body]:
+        """What sizes the loops over a block's terms, and those loops."""
+        term = walk.substitute_all(term, {x.loop.var: x.low + x.loop.var for x in self._terms})
+        apart = [
+            replace(x.inner(term, PLANNED), start=ZERO, stop=x.high - x.low) for x in self._terms
+        ]
+        sizing, loops, body = joined(apart, layouts)
+        own = walk.defined(self._nest.before) | self._left.counters | self._right.counters
+        if own & walk.variables(*walk.all_exprs(sizing)):
+            sizing, loops, body = (), apart, term
+        # LLVM keeps totals in place only if it sees that none of these loops is empty.
+        loops = [replace(loop, stop=maximum(loop.stop, 1)) for loop in loops]
+        return sizing, tuple(x for part in _in_turn(body) for x in walk.clone(nested(loops, part)))
+
+    def _passing(self, loops: Body, lanes: For, low: Expr, high: Expr, jam: int) -> Stmt:
         nest, rows = self._nest, self._rows
         group, first = Var("group"), Var("first")
         parts = {x: Var(x.name, total.dtype, mutable=True) for x, total in self._totals.items()}
-        # LLVM keeps totals in place only if it sees that none of these loops is empty.
-        loops = [
-            replace(x.inner(schedule=PLANNED), start=ZERO, stop=maximum(x.high - x.low, 1))
-            for x in self._terms
-        ]
-        term = walk.substitute_all(
-            term, {**parts, **{x.loop.var: x.low + x.loop.var for x in self._terms}}
-        )
         counting = (*self._left.counting, *self._right.counting)
         adding = (
-            *needed((*counting, *nest.before), walk.variables(*walk.all_exprs(term))),
+            *needed((*counting, *nest.before), walk.variables(*walk.all_exprs(loops))),
             *(Let(part, identity(self._operations[x], part.dtype)) for x, part in parts.items()),
-            *(stmt for part in _in_turn(term) for stmt in walk.clone(nested(loops, part))),
+            *walk.substitute_all(loops, parts),
         )
 
         def for_row(row: Expr) -> Body:

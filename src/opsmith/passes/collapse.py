@@ -26,32 +26,35 @@ def collapse(function: Function, call: Call) -> Body:
     def collapsed(stmt: Stmt) -> Body:
         if not isinstance(stmt, For) or stmt.schedule.brief:
             return (walk.map_bodies(stmt, visit),)
-        nest = nest_from(stmt, independent=True)
-        body = nest[-1].body
-        joins = [continues(outer, inner, body, layouts) or FALSE for outer, inner in pairwise(nest)]
-        lets: list[Stmt] = []
-
-        def named(name: str, value: Expr) -> Expr:
-            if value in (TRUE, FALSE):
-                return value
-            lets.append(Let(var := Var(name, value.dtype), value))
-            return var
-
-        loops, spans, carried = [], stmt.spans[:0], ONE
-        for loop, joined in zip(nest, (*joins, FALSE), strict=True):
-            if carried == ONE and joined == FALSE:
-                loops.append(loop)
-                continue
-            total, joined = named("total", carried * loop.trips), named("joined", joined)
-            carried, spans = select(joined, total, ONE), (*spans, *loop.spans)
-            if joined != TRUE:
-                stop = named("stop", loop.start + select(joined, ONE, total))
-                loops.append(
-                    replace(loop, stop=stop, spans=spans).noting("rows joined where adjacent")
-                )
-                spans = spans if joined != FALSE else ()
-            else:
-                body = walk.substitute_all(body, {loop.var: loop.start})
+        lets, loops, body = joined(nest_from(stmt, independent=True), layouts)
         return (*lets, *nested(loops, visit(body)))
 
     return visit(function.body)
+
+
+def joined(nest: list[For], layouts: Layouts) -> tuple[Body, list[For], Body]:
+    """What sizes the new loops, those, and their body."""
+    body = nest[-1].body
+    joins = [continues(outer, inner, body, layouts) or FALSE for outer, inner in pairwise(nest)]
+    lets: list[Stmt] = []
+
+    def named(name: str, value: Expr) -> Expr:
+        if value in (TRUE, FALSE):
+            return value
+        lets.append(Let(var := Var(name, value.dtype), value))
+        return var
+
+    loops, spans, carried = [], nest[0].spans[:0], ONE
+    for loop, joins_on in zip(nest, (*joins, FALSE), strict=True):
+        if carried == ONE and joins_on == FALSE:
+            loops.append(loop)
+            continue
+        total, joins_on = named("total", carried * loop.trips), named("joined", joins_on)
+        carried, spans = select(joins_on, total, ONE), (*spans, *loop.spans)
+        if joins_on != TRUE:
+            stop = named("stop", loop.start + select(joins_on, ONE, total))
+            loops.append(replace(loop, stop=stop, spans=spans).noting("rows joined where adjacent"))
+            spans = spans if joins_on != FALSE else ()
+        else:
+            body = walk.substitute_all(body, {loop.var: loop.start})
+    return tuple(lets), loops, body

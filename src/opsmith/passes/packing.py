@@ -114,6 +114,11 @@ class Pack:
         """Where each operand is, once this is filled."""
         return self._cells | {operand: stage.cell for operand, stage in self._stages.items()}
 
+    @property
+    def loops(self) -> list[For]:
+        """Those that reach every cell."""
+        return [*self._summed, replace(self._part, schedule=PLANNED)]
+
     def allocations(self) -> tuple[Allocate, ...]:
         shape = [room for _, room in self._extents]
         computed = (scratch(cell.tensor, shape, self._span) for cell in self._cells.values())

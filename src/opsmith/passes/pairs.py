@@ -7,7 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
+from opsmith.analysis.nests import nested
 from opsmith.analysis.operands import Movers
 from opsmith.analysis.tiling import Contraction
 from opsmith.ir import walk
@@ -23,9 +25,9 @@ from opsmith.ir.expressions import (
     equal,
     op,
     product,
-    select,
 )
-from opsmith.ir.statements import Allocate, Assign, Body, For, Let, Reduce, Stmt
+from opsmith.ir.statements import Allocate, Assign, Body, For, If, Let, Reduce, Stmt, Store
+from opsmith.passes.packing import Pack
 from opsmith.passes.strips import PLANNED
 
 _BOTH = 0x1_0001
@@ -33,41 +35,41 @@ _LEAST = (127 - 56) << 7
 """The bits of 2**-56. From there up, all products and their sums are multiples of 2**-126."""
 
 
-def in_pairs(nest: Contraction) -> Contraction | None:
-    """The first summed loop at half its length, with a term from each of its halves in a step."""
-    loop, *inner = nest.summed
-    reduces = [stmt for stmt in walk.statements(nest.term) if isinstance(stmt, Reduce)]
-    if not all(stmt in nest.term and _can_be_paired(stmt, nest) for stmt in reduces):
-        return None
-    shift = loop.trips // 2
-    (first, early), (second, late) = (_factors(nest.term, loop.var, x) for x in (ZERO, shift))
-    # If the length is odd the halves share a term, which the second makes -0.0.
-    is_shared = equal(loop.var, loop.start) & equal(loop.trips % 2, 1)
+class Pairs:
+    """A nest whose first summed loop takes a term from each of its halves in a step."""
 
-    def dot(early: Sequence[Expr], late: Sequence[Expr]) -> Expr:
-        once = (
-            select(is_shared, const(zero, F32), x)
-            for zero, x in zip((-0.0, 0.0), late, strict=True)
+    def __init__(self, nest: Contraction, reduces: Sequence[Reduce]) -> None:
+        loop, *inner = nest.summed
+        shift = loop.trips // 2
+        (first, early), (second, late) = (_factors(nest.term, loop.var, x) for x in (ZERO, shift))
+        sums = (
+            replace(stmt, value=op("dot", *map(partial(op, "pair"), *factors)))
+            for stmt, *factors in zip(reduces, early, late, strict=True)
         )
-        return op("dot", *(op("pair", x, y) for x, y in zip(early, once, strict=True)))
-
-    sums = (
-        replace(x, value=dot(*factors)) for x, *factors in zip(reduces, early, late, strict=True)
-    )
-    summed = [replace(loop, stop=loop.stop - shift), *inner]
-    summed[-1] = replace(summed[-1], body=(*first, *second, *sums))
-    return nest._replace(summed=summed)
-
-
-class Screen:
-    """Notes whether any of the pairs that a tile packs has a number near the subnormals."""
-
-    def __init__(self) -> None:
+        summed = [replace(loop, stop=loop.stop - shift), *inner]
+        summed[-1] = replace(summed[-1], body=(*first, *second, *sums))
+        self.nest, self._whole = nest._replace(summed=summed), loop
         self._seen = Var("tiny", U32, mutable=True)
         self.start = Let(self._seen, const(0, U32))
-        self.is_clear = equal(self._seen & 0x8000 * _BOTH, 0)
+        self.are_ordinary = equal(self._seen & 0x8000 * _BOTH, 0)
+        """Whether none that a tile has packed is near the subnormals."""
 
-    def over(self, packed: Allocate) -> Stmt:
+    @classmethod
+    def of(cls, nest: Contraction) -> Pairs | None:
+        reduces = [stmt for stmt in walk.statements(nest.term) if isinstance(stmt, Reduce)]
+        suits = all(stmt in nest.term and _can_be_paired(stmt, nest) for stmt in reduces)
+        return cls(nest, reduces) if suits else None
+
+    def finishing(self, pack: Pack, *, negative: bool) -> Body:
+        """If the length is odd the halves share a term. In the second it becomes -0.0 times 0.0."""
+        cells, (first, *others) = pack.cells.values(), pack.loops
+        zeros = (Store(x.tensor, x.indices, x & 0xFFFF_0000 | negative << 15) for x in cells)
+        is_shared = equal(first.start, self._whole.start) & equal(self._whole.trips % 2, 1)
+        mending = nested([replace(first, stop=first.start + 1), *others], tuple(zeros))
+        rooms = (x for x in pack.allocations() if any(x.tensor is cell.tensor for cell in cells))
+        return If(is_shared, walk.clone(mending)), *map(self._screening, rooms)
+
+    def _screening(self, packed: Allocate) -> Stmt:
         """The top bit of each half says whether it is nonzero, and whether it is large."""
         index = Var("cell")
         sizes = Load(packed.tensor, (*[ZERO] * (len(packed.shape) - 1), index)) & 0x7FFF * _BOTH
