@@ -35,6 +35,7 @@ from opsmith.ir.expressions import (
     minimum,
     op,
     product,
+    quotient,
     select,
 )
 from opsmith.ir.statements import THREADS, Body, For, Function, If, Knob, Let, Reduce, Stmt, Store
@@ -46,6 +47,7 @@ from opsmith.passes.strips import INDEPENDENT, PLANNED, Extent, Strip, fallback,
 
 _ROWS = Knob("rows in a tile of a contraction", choices=(240, 48, 96, 480))
 _COLUMNS = Knob("columns in a tile of a contraction", choices=(256, 64, 128, 512))
+_LEAST_ROWS = 48
 _PANEL = 64
 _SIDE_BY_SIDE = 6
 _LAST_ROWS = 2
@@ -122,10 +124,11 @@ class _Blocked:
         self._operations = {var: name for var, (name, _) in totals.items()}
         self._totals = {var: Tensor(var.name, dtype) for var, (_, dtype) in totals.items()}
         self._jam = max(_SIDE_BY_SIDE // len(self._totals), 1)
-        self._rows = Strip.even(rows, _ROWS, self._jam)
-        others = product(x.trips for x in nest.batches) * ceil_div(rows.trips, _ROWS)
-        share = ceil_div(columns.trips * others, THREADS * 4 * _PANEL) * _PANEL
-        self._columns = Strip.even(columns, maximum(minimum(share, _COLUMNS), 1), _PANEL)
+        height, width = _tile_shape(
+            rows.trips, columns.trips, product(x.trips for x in nest.batches)
+        )
+        self._rows = Strip.even(rows, height, self._jam)
+        self._columns = Strip.even(columns, width, _PANEL)
         self._panel = Strip(self._columns.inner(), Const(_PANEL))
         self._terms = _blocks(nest.summed, max(_TERMS // _terms_in_a_step(nest), 1))
 
@@ -279,6 +282,15 @@ class _Blocked:
         inside = walk.clone((Let(first, low + group * jam), lanes))
         groups = For(group, ZERO, ceil_div(high - low, jam), inside, rows.loop.spans, PLANNED)
         return groups.noting("register blocked")
+
+
+def _tile_shape(rows: Expr, columns: Expr, batches: Expr) -> tuple[Expr, Expr]:
+    """The most rows and columns of a tile. Threads get several each, or else equally many."""
+    count, enough = ceil_div(rows, _ROWS), THREADS * 4
+    panels = ceil_div(columns, _PANEL) * count * batches
+    even = maximum(ceil_div(rows, ceil_div(count, THREADS) * THREADS), _LEAST_ROWS)
+    height = select((count > 1) & (panels < enough), even, _ROWS)
+    return height, minimum(maximum(quotient(panels + THREADS * 2, enough), 1) * _PANEL, _COLUMNS)
 
 
 def _blocks(summed: Sequence[For], most: int) -> list[Strip]:
