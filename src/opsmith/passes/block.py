@@ -299,7 +299,7 @@ def _blocks(summed: Sequence[For], most: int) -> list[Strip]:
     for loop in summed[:0:-1]:
         strips.append(strip := Strip(loop, maximum(minimum(loop.trips, room), 1)))
         room //= strip.size
-    size = select(room < _SQUARE, room, room & -_SQUARE)
+    size = room if strips else select(room < _SQUARE, room, room & -_SQUARE)
     return [Strip(summed[0], size), *strips[::-1]]
 
 
