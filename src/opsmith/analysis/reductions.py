@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from opsmith.ir import walk
 from opsmith.ir.dtypes import BOOL, DType
-from opsmith.ir.expressions import Const, Expr, Op, Tensor, cast, const, op, select
+from opsmith.ir.expressions import Const, Expr, Op, Tensor, Var, cast, const, op, select
 from opsmith.ir.statements import Assign, Check, For, Reduce, Store
 
 _RING = "add", "mul", "and", "or", "xor"
@@ -20,6 +20,13 @@ class Update(NamedTuple):
 
     op: str
     term: Expr
+
+
+def outer_totals(loop: For) -> dict[Var, str]:
+    """The variables from outside a loop that it reduces into, each with its operation."""
+    local = walk.defined([loop])
+    reduces = (stmt for stmt in walk.statements([loop]) if isinstance(stmt, Reduce))
+    return {stmt.var: stmt.op for stmt in reduces if stmt.var not in local}
 
 
 def identity(name: str, dtype: DType) -> Const:

@@ -13,7 +13,7 @@ from opsmith.analysis.call import Call
 from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.linear import is_invariant
 from opsmith.analysis.nests import belongs_inside, nest_from, nested
-from opsmith.analysis.reductions import identity
+from opsmith.analysis.reductions import identity, outer_totals
 from opsmith.analysis.work import work
 from opsmith.ir import walk
 from opsmith.ir.expressions import (
@@ -89,15 +89,9 @@ def _is_large(columns: For, nest: list[For]) -> Expr:
 
 def _totals(columns: For, nest: list[For]) -> dict[Var, str]:
     """What a nest reduces into, if it changes nothing else that an iteration has."""
-    totals = _outer_totals(nest)
+    totals = outer_totals(nest[0])
     is_private = totals.keys() <= walk.defined(columns.body)
     return totals if is_private and all(each.independent for each in nest) else {}
-
-
-def _outer_totals(nest: list[For]) -> dict[Var, str]:
-    inner = walk.defined(nest[:1])
-    reduces = (stmt for stmt in walk.statements(nest[:1]) if isinstance(stmt, Reduce))
-    return {stmt.var: stmt.op for stmt in reduces if stmt.var not in inner}
 
 
 class _Columns:
@@ -141,7 +135,7 @@ class _Columns:
     def _in_order(self, nest: list[For], later: Body) -> Body:
         rows = Strip(nest[-1], Const(ROWS))
         group = self._group(rows.inner(nest[-1].body, nest[-1].schedule))
-        is_free = all(each.independent for each in nest) and not _outer_totals(nest)
+        is_free = all(each.independent for each in nest) and not outer_totals(nest[0])
         schedule, width = INDEPENDENT if is_free else PLANNED, self._strip.high - self._strip.low
         per_group = (*rows.bounds, *self._lanes(self._expansion.part(group, later)))
         groups = replace(

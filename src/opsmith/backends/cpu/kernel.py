@@ -26,17 +26,22 @@ def generate(function: Function, target: Target) -> tuple[Module, tuple[Failure,
     defers = len(at_once) < len(body) and not walk.contains(at_once, Parallel)
     program = Program(Layouts(function), walk.returned(body), defers)
     with module.function(ENTRY, [I64, I64], I64) as b:
-        words, frame = b.args
         lanes = Lanes(b, program.layouts, walk.stored(body) | walk.allocated(body), {})
-        for position, word in enumerate(function.words):
-            lanes.names[word] = from_word(b.load(words, position * WORD), held_as(word.dtype))
-        lanes.names |= {a.tensor: lanes.names[a.address] for a in function.arguments}
         lanes.names[GRAIN] = b.load(b.symbol("opsmith_grain"))
         lanes.names[THREADS] = b.load(b.symbol("opsmith_thread_count"))
-        for guard in function.guards:
-            with b.when(~lanes.value(guard), likely=False):
-                b.ret(Status.DECLINED)
-        routine = Routine(program, b, frame, 0)
+        enter(function, lanes)
+        routine = Routine(program, b, b.args[1], 0)
         with routine.running(body):
             Emitter(routine, lanes, {}).run(body)
     return module, tuple(program.failures)
+
+
+def enter(function: Function, lanes: Lanes) -> None:
+    """Name the words of a call, and decline it unless the guards hold."""
+    b = lanes.b
+    for position, word in enumerate(function.words):
+        lanes.names[word] = from_word(b.load(b.args[0], position * WORD), held_as(word.dtype))
+    lanes.names |= {a.tensor: lanes.names[a.address] for a in function.arguments}
+    for guard in function.guards:
+        with b.when(~lanes.value(guard), likely=False):
+            b.ret(Status.DECLINED)

@@ -11,6 +11,7 @@ from opsmith.backends.conversions import held_as
 from opsmith.backends.cpu import routine
 from opsmith.backends.cpu.emitter import Emitter
 from opsmith.backends.cpu.frame import ENTRY, REHEARSAL, Status
+from opsmith.backends.cpu.kernel import enter
 from opsmith.backends.cpu.lanes import Lanes
 from opsmith.backends.cpu.routine import Routine, from_word, to_word
 from opsmith.backends.cuda import batches, hardware
@@ -45,12 +46,7 @@ def generate(function: s.Function, target: str, *, batched: bool) -> Generated:
     with module.function(ENTRY, [I64] * 2, I64) as b:
         driver = _Driving(shared, b, function)
         lanes = _HostValues(b, shared.layouts, set(), {}, driver=driver)
-        for position, word in enumerate(function.words):
-            lanes.names[word] = from_word(b.load(b.args[0], position * WORD), held_as(word.dtype))
-        lanes.names |= {a.tensor: lanes.names[a.address] for a in function.arguments}
-        for guard in function.guards:
-            with b.when(~lanes.value(guard), likely=False):
-                b.ret(Status.DECLINED)
+        enter(function, lanes)
         with driver.running(()):
             Emitter(driver, lanes, {}).run(body)
     for name, each in driver.routines.items():

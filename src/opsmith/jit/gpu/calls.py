@@ -49,11 +49,10 @@ class DeviceAdapter(Adapter):
         self.device = driver.device(library.device(first))
         self.stream = library.stream(self.device.number)
         self.must_wait = not library.follows_stream
-        self._made: list[Array] = []
 
     def empty(self, shape: Sequence[int], strides: Sequence[int], dtype: DType) -> Array:
         made = self._library.empty(self._first, shape, strides, dtype)
-        self._made.append(array := self.array("a new tensor", made))
+        array = self.array("a new tensor", made)
         if not array.flags.writeable or array.dtype != dtype.numpy:
             raise TypeError(f"{type(made).__name__} gives no writable {dtype} tensor for a result")
         if array.size and array.ctypes.data % PACKET_BYTES:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from opsmith.analysis.call import Call
 from opsmith.analysis.layouts import Layouts
-from opsmith.analysis.reductions import identity
+from opsmith.analysis.reductions import identity, outer_totals
 from opsmith.analysis.tiling import Contraction, as_contraction, copyable
 from opsmith.analysis.work import own_cost
 from opsmith.ir import walk
@@ -19,7 +19,6 @@ from opsmith.passes.block import working_type
 from opsmith.passes.gpu.items import Items, counters_of
 from opsmith.passes.gpu.launches import WHOLE_BLOCK, launch
 from opsmith.passes.gpu.parallelism import map_parallel
-from opsmith.passes.gpu.teams import outer_totals
 from opsmith.passes.jam import zipped
 from opsmith.passes.strips import INDEPENDENT, PLANNED, Strip, fallback
 
@@ -71,12 +70,8 @@ def _is_light(nest: Contraction) -> bool:
 class _Tiles:
     def __init__(self, nest: Contraction, layouts: Layouts, square: int) -> None:
         """Each thread has `square` by `square` totals."""
-        self._nest, self._layouts, self._square, self._side = (
-            nest,
-            layouts,
-            square,
-            square * _ACROSS,
-        )
+        self._nest, self._layouts = nest, layouts
+        self._square, self._side = square, square * _ACROSS
         self._rows, self._columns = (Strip(x, Const(self._side)) for x in (nest.rows, nest.columns))
         self._lane, self._first, self._terms = Var("lane"), Var("first"), Var("terms")
         self._stages: dict[Load, tuple[Tensor, Strip]] = {}

@@ -8,6 +8,7 @@ from dataclasses import replace
 from opsmith.analysis.call import Call
 from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.linear import is_invariant
+from opsmith.analysis.reductions import outer_totals
 from opsmith.ir import walk
 from opsmith.ir.expressions import (
     ONE,
@@ -30,7 +31,6 @@ from opsmith.passes.gpu.parallelism import map_parallel
 from opsmith.passes.gpu.private import Private
 from opsmith.passes.gpu.teams import (
     Team,
-    outer_totals,
     share_of,
     shared_nests,
     wants_teams,

@@ -13,7 +13,7 @@ from opsmith.analysis.call import Call
 from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.linear import is_invariant
 from opsmith.analysis.nests import nested
-from opsmith.analysis.reductions import identity
+from opsmith.analysis.reductions import identity, outer_totals
 from opsmith.ir import walk
 from opsmith.ir.expressions import (
     ZERO,
@@ -31,7 +31,7 @@ from opsmith.ir.expressions import (
 from opsmith.ir.gpu import BLOCK, NOWHERE
 from opsmith.ir.statements import Allocate, Body, Check, For, Function, If, Let, Loop, Reduce, Store
 from opsmith.passes.gpu.parallelism import map_parallel
-from opsmith.passes.gpu.teams import outer_totals, share_of, wants_teams, whole_nest
+from opsmith.passes.gpu.teams import share_of, wants_teams, whole_nest
 from opsmith.passes.strips import INDEPENDENT, fallback, scratch
 
 _THREADS = 1 << 20

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.nests import belongs_inside, innermost_cells, nest_from, perfected
-from opsmith.analysis.reductions import identity
+from opsmith.analysis.reductions import identity, outer_totals
 from opsmith.ir import walk
 from opsmith.ir.expressions import Expr, Var, equal
 from opsmith.ir.gpu import Barrier, Combine
@@ -48,12 +48,6 @@ def shared_nests(body: Body, layouts: Layouts) -> Iterator[list[For]]:
 def share_of(nest: Sequence[For]) -> int:
     """How many iterations are worth a thread."""
     return 1 if walk.contains(nest[-1].body, For, Loop) else _LIGHT_ITERATIONS
-
-
-def outer_totals(loop: For) -> dict[Var, str]:
-    local = walk.defined([loop])
-    reduces = (stmt for stmt in walk.statements([loop]) if isinstance(stmt, Reduce))
-    return {stmt.var: stmt.op for stmt in reduces if stmt.var not in local}
 
 
 def _shared(stmt: Stmt, layouts: Layouts) -> list[For] | None:
