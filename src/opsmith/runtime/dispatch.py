@@ -130,14 +130,10 @@ _from_spec = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p)(
 _Native: Any = _from_spec(ctypes.addressof(_SPEC))
 
 
-class Dispatcher(_Native):  # type: ignore[misc]
-    """Once `go_native` has run, calls try each variant, and come to `__call__` only if none suits.
+class NativeCallable(_Native):  # type: ignore[misc]
+    """Once `_enter_at` has run, calls go to machine code, which may pass them on to `__call__`."""
 
-    `_variants` has pairs of a `Variant` record and the object that owns it, whose `exception`
-    method makes what a failure raises.
-    """
-
-    __slots__ = ("_parameters", "_variants")  # Native code reads these, after the call slot.
+    __slots__ = ()
 
     def __init_subclass__(cls) -> None:
         # Python withholds this flag from a class that defines `__call__`.
@@ -146,13 +142,25 @@ class Dispatcher(_Native):  # type: ignore[misc]
             raise ImportError("Opsmith needs a standard 64-bit build of CPython")
         flags.value |= _HAVE_VECTORCALL
 
+    def _enter_at(self, vectorcall: int) -> None:
+        ctypes.c_int64.from_address(id(self) + _VECTORCALL_SLOT).value = vectorcall
+
+
+class Dispatcher(NativeCallable):
+    """Once `go_native` has run, calls try each variant, and come to `__call__` only if none suits.
+
+    `_variants` has pairs of a `Variant` record and the object that owns it, whose `exception`
+    method makes what a failure raises.
+    """
+
+    __slots__ = ("_parameters", "_variants")  # Native code reads these, after the call slot.
+
     def _borrowing(self, arguments: tuple[Any, ...]) -> Any:
         """A call on a library's tensors, one for each parameter, or NotImplemented if unusual."""
         return function("opsmith_borrowing", 2)(self, arguments)
 
     def go_native(self) -> None:
-        slot = ctypes.c_int64.from_address(id(self) + _VECTORCALL_SLOT)
-        slot.value = _symbols()["opsmith_vectorcall"]
+        self._enter_at(_symbols()["opsmith_vectorcall"])
 
 
 def invoke(

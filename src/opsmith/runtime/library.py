@@ -17,10 +17,11 @@ if TYPE_CHECKING:
     from opsmith.backends.llvm.target import Target
 
 # The modules of `runtime.native` whose `define` adds to the library.
-_GENERATORS = (
+_PARTS = (
     "interrupts", "threads", "memory", "clear", "frames", "arguments", "queue", "dlpack", "foreign",
     "streams", "call", "lists",
 )  # fmt: skip
+_GENERATORS = tuple(f"opsmith.runtime.native.{name}" for name in _PARTS)
 # Exported functions with this prefix are called once after linking, in order and with the GIL.
 _INITIALISER = "opsmith_initialise_"
 
@@ -49,7 +50,7 @@ def symbols() -> dict[str, int]:
 
 
 def extension(name: str) -> dict[str, int]:
-    """The symbols of a module of `runtime.native` that few programs need, linked on its own."""
+    """The symbols that a module defines, linked on their own because few programs need them."""
     with _lock:
         if name not in _extensions:
             _extensions[name] = _linked_for_good(_image((name,)), symbols()).symbols
@@ -61,7 +62,7 @@ def generate(target: Target, generators: Sequence[str] = _GENERATORS) -> Module:
 
     module = Module(target)
     for name in generators:
-        importlib.import_module(f"opsmith.runtime.native.{name}").define(module)
+        importlib.import_module(name).define(module)
     return module
 
 

@@ -35,7 +35,7 @@ def bindings() -> Any:
 
 def symbols() -> dict[str, int]:
     """All that a program's host code may call."""
-    return library.symbols() | library.extension("cuda")
+    return library.symbols() | library.extension("opsmith.runtime.native.cuda")
 
 
 def device(number: int) -> Device:

@@ -16,6 +16,7 @@ from opsmith.runtime.native.objects import (
     Object,
     called,
     contents,
+    pass_to_python,
     release,
     retained,
     text,
@@ -111,12 +112,7 @@ def _vectorcall(b: Builder, this: Value, arguments: Value, flagged: Value, names
         result = b.call("call.borrowing", this, bound.get())
         slowly.leave_if(result == Outcome.MISSED)
         b.ret(result)
-    method = b.call("PyObject_GetAttrString", this, text(b, "__call__"))
-    with b.when(method == 0):
-        b.ret(0)
-    result = b.call("PyObject_Vectorcall", method, arguments, flagged, names)
-    release(method)
-    b.ret(result)
+    pass_to_python(this, arguments, flagged, names)
 
 
 def _borrowing(b: Builder, dispatcher: Dispatcher, arguments: Value) -> None:

@@ -157,5 +157,16 @@ def called(function: Value, *arguments: Value) -> Value:
     return result.get()
 
 
+def pass_to_python(this: Value, *vectorcall: Value) -> None:
+    """Return what the object's `__call__` gives for the same arguments."""
+    b = this.b
+    method = b.call("PyObject_GetAttrString", this, text(b, "__call__"))
+    with b.when(method == 0):
+        b.ret(0)
+    result = b.call("PyObject_Vectorcall", method, *vectorcall)
+    release(method)
+    b.ret(result)
+
+
 def text(b: Builder, string: str) -> Value:
     return b.symbol(b.module.constant(string.encode() + b"\0"))

@@ -35,7 +35,7 @@ class Buffer(Record):
 
     def extend(self, size: Operand) -> Value:
         """The address of some new bytes, or 0."""
-        return self.address.b.call("queue.extend", self.address, size)
+        return self.address.b.call("opsmith_extend", self.address, size)
 
     def free(self) -> None:
         self.address.b.run("free", self.data)
@@ -81,7 +81,7 @@ class Job(Record):
 
 
 def define(module: Module) -> None:
-    with module.function("queue.extend", [I64, I64], I64, exported=False) as b:
+    with module.function("opsmith_extend", [I64, I64], I64) as b:
         _extend(b, Buffer(b.args[0]), b.args[1])
     with module.function("opsmith_defer", [I64] * 6) as b:
         _defer(b, Queue(b.args[0]), *b.args[1:])
