@@ -16,6 +16,11 @@ def test_tensors_of_one_kind_share_launches(gpu, shapes, launches):
     assert not gpu.bindings or gpu.bindings.count("cuLaunchKernel") <= launches
 
 
+def test_a_long_list_is_joined(gpu):
+    tensors = [np.arange(n % 5, dtype=np.float32) for n in range(70)]
+    np.testing.assert_array_equal(gpu.run(opsmith.concatenate, tensors), np.concatenate(tensors))
+
+
 def test_every_call_reads_before_any_writes(gpu):
     x, y = gpu.upload([np.full(300, 2, np.float32), np.full(300, 6, np.float32)])
     first, second = opsmith.foreach.div([x, y], 2.0, out=[y, x])

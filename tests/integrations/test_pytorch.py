@@ -177,6 +177,15 @@ def test_gradients_of_lists_and_of_writes():
         target.sum().backward()
 
 
+def test_a_long_list_is_joined_with_its_gradient():
+    x = numbers(9, 2, grad=True)
+    close(joined := opsmith.concatenate([*x[:, None]]), x)
+    close(torch.autograd.grad(joined, x, x.detach())[0], x)
+    close(opsmith.concatenate([*x.detach()], -1), x.detach().ravel())
+    with pytest.raises(ValueError, match=r"tensors\[9\] has shape"):
+        opsmith.concatenate([*x, x])
+
+
 def test_opcheck():
     from opsmith.integrations.pytorch import as_operator
 

@@ -58,7 +58,20 @@ def test_constants_take_the_native_path():
         check(kept, a, **keywords, gives=np.zeros(shape))
         assert runs_natively(lambda keywords=keywords: kept(a, **keywords))
     check(kept, a, [np.int64(1), 2], keep=True, dtype=int8, gives=np.zeros((2, 1, 1), int8))
-    assert runs_natively(lambda: kept(a, (a.ndim - 2, 2), keep=True, mode="sum", dtype=int8))
+    assert runs_natively(lambda: kept(a, [a.ndim - 2, 2], keep=True, mode="sum", dtype=int8))
+
+
+def test_a_list_of_arrays_is_a_tuple():
+    @kernel
+    def lengths(first, second):
+        return isinstance(first, tuple), len(first), len(second)
+
+    a = np.ones(3)
+    for _ in range(2):
+        assert lengths([a, a], [a]) == (True, 2, 1)
+        assert lengths((1, 2), [a]) == (True, 2, 1)
+        assert lengths([1, 2], [a]) == (False, 2, 1)
+    assert runs_natively(lambda: lengths([a, a], [a]))
 
 
 def test_constants_are_told_apart_by_type_and_sign():

@@ -1,5 +1,8 @@
 """What the records of the norms, the copies and indexing leave out."""
 
+import gc
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -77,3 +80,24 @@ def test_a_long_list_is_read_before_out_is_written(x):
     opsmith.concatenate.rehearse(columns, 1, x)
     assert opsmith.concatenate(columns, 1, x) is x
     assert_array_equal(x, right)
+
+
+def test_a_long_list_is_checked_before_out_is_written(x):
+    rows, out = [*x[:, None], *x[:, None]], np.zeros((10, 19), np.float32)
+    first = rows[0]
+    before = sys.getrefcount(first)
+    opsmith.concatenate(rows)
+    for wrong, error, text in [
+        (x[:1, 1:], ValueError, r"tensors\[9\] has shape"),
+        (x[:1].astype(complex), TypeError, r"tensors\[9\] has dtype"),
+        (None, TypeError, "tensors must be"),
+        (x, ValueError, "out has shape"),
+    ]:
+        for run in (opsmith.concatenate, opsmith.concatenate.rehearse):
+            with pytest.raises(error, match=text):
+                run([*rows[:9], wrong], 0, out)
+    with pytest.raises(np.exceptions.AxisError):
+        opsmith.concatenate(rows, -3)
+    assert not out.any()
+    gc.collect()
+    assert sys.getrefcount(first) == before

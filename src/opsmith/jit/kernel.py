@@ -15,7 +15,7 @@ import numpy as np
 from opsmith import language
 from opsmith.jit import frameworks
 from opsmith.jit.arguments import Adapter, leaves
-from opsmith.jit.frameworks import Call
+from opsmith.jit.frameworks import Call, Framework
 from opsmith.jit.processors import CPU, Processor
 from opsmith.jit.specialiser import Specialiser, lock
 from opsmith.language import source
@@ -157,11 +157,14 @@ class Kernel(Specialiser):
 
     def _call(self, call: Call) -> Any:
         if framework := frameworks.interceptor(call):
-            return framework.call(call)
+            return self._traced(framework, call)
         if not call.interpreted and (on_gpu := self._on_gpu(call.values)):
             return on_gpu.run()
         arguments = self._adapt(call.values, adapter := Adapter())
         return adapter.result((self._interpreted if call.interpreted else self._run)(arguments))
+
+    def _traced(self, framework: Framework, call: Call, /) -> Any:
+        return framework.call(call)
 
     def _on_gpu(self, values: Sequence[Any]) -> GpuCall | None:
         if not (found := frameworks.first_on_gpu(values)):
@@ -192,7 +195,7 @@ class Kernel(Specialiser):
         return adapter.argument(parameter.name, value, parameter.constant)
 
     def _rehearse(self, arguments: tuple[Any, ...], on: Processor = CPU) -> None:
-        Kernel._run(self, arguments, on, Mode.REHEARSE)
+        self._run(arguments, on, Mode.REHEARSE)
 
     def _calls(self, arguments: tuple[Any, ...]) -> list[tuple[Any, ...]]:
         """The arguments of each call that is made of the function."""

@@ -36,25 +36,25 @@ class ListKernel(Kernel):
             raise TypeError(f"{name} must be a list of tensors, not {type(value).__name__}")
         return adapted(adapter, parameter, value)
 
-    def _run(self, arguments: tuple[Any, ...], on: Processor = CPU, mode: Mode = Mode.LISTS) -> Any:
+    def _run(self, arguments: tuple[Any, ...], on: Processor = CPU, mode: Mode = Mode.RUN) -> Any:
+        if mode is Mode.REHEARSE:
+            for position, call in enumerate(self._calls(arguments)):
+                with self._naming(arguments, position):
+                    super()._run(call, on, mode)
+            return None
         self._require_equal_lengths(arguments)
         variants, candidates = tuple[Candidate, ...](), dict[int, Iterator[Candidate]]()
-        result = self._invoke(arguments, self._variants, mode | Mode.WATCH, on)
+        result = self._invoke(arguments, self._variants, Mode.LISTS | Mode.WATCH, on)
         while isinstance(result, int) and result < 0:
             if ~result not in candidates:
                 candidates[~result] = self._candidates(_item(arguments, ~result), on)
             with lock:
                 variants += (next(candidates[~result]),)
-            result = self._invoke(arguments, variants, mode, on)
+            result = self._invoke(arguments, variants, Mode.LISTS, on)
         if result != Outcome.READY:
             return result
         self._rehearse(arguments, on)  # Most mistakes show before anything is copied.
         return self._on_copies(arguments, partial(super()._run, on=on), on)
-
-    def _rehearse(self, arguments: tuple[Any, ...], on: Processor = CPU) -> None:
-        for position, call in enumerate(self._calls(arguments)):
-            with self._naming(arguments, position):
-                super()._rehearse(call, on)
 
     def _calls(self, arguments: tuple[Any, ...]) -> list[tuple[Any, ...]]:
         self._require_equal_lengths(arguments)

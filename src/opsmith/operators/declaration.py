@@ -34,7 +34,7 @@ class Operator(Kernel):
     _numbers: tuple[type, ...] = ()
     """The types that stay numbers where a tensor is expected."""
 
-    def __init__(self, function: Callable[..., Any], dtypes: Mapping[str, DTypes]) -> None:
+    def __init__(self, function: Callable[..., Any], dtypes: Mapping[str, DTypes] = {}) -> None:
         super().__init__(function)
         self.dtypes = dtypes
 

@@ -2,95 +2,89 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable
+from operator import call
 from typing import Any
 
 import numpy as np
 
-from opsmith.jit.frameworks import Call
+from opsmith.jit.arguments import require_extents
+from opsmith.jit.frameworks import Call, Framework
 from opsmith.jit.processors import CPU, Processor
 from opsmith.language import Constant, Output, grid
 from opsmith.operators.aclnn import INT64, aclnn, list_of, output, tensor
-from opsmith.operators.declaration import Operator, operator
+from opsmith.operators.declaration import Operator, list_operator, operator
 from opsmith.operators.rules import axis_of, destination, replaced
-from opsmith.runtime.dispatch import Mode
+from opsmith.runtime import dispatch
+from opsmith.runtime.dispatch import LONG_LIST, Mode
 
 __all__ = ["concatenate"]
 
-_FEW = 8
 _MOST_IN_A_KERNEL = 64
 
 
 class _Joiner(Operator):
-    """A kernel has code for each of its tensors, so the CPU copies a long list in pieces."""
+    """The kernel has code for each of its tensors, so it is kept from long lists.
 
-    def __init__(self, function: Any) -> None:
-        super().__init__(function, {})
-
-    def _call(self, call: Call) -> Any:
-        tensors, axis, out = call.values
-        is_plain = type(axis) is int and (out is None or type(out) is np.ndarray)
-        if is_plain and _is_long(tensors) and not call.interpreted:
-            return _in_pieces(tensors, axis, out)
-        return super()._call(call)
+    They are copied by a list operator, or joined a few at a time if a framework has to follow.
+    """
 
     def _run(self, arguments: tuple[Any, ...], on: Processor = CPU, mode: Mode = Mode.RUN) -> Any:
-        if on is CPU and _is_long(arguments[0]):
-            return _in_pieces(*arguments)
-        return super()._run(arguments, on, mode)
+        tensors, axis, out = arguments
+        if not isinstance(tensors, tuple) or len(tensors) < LONG_LIST:
+            return super()._run(arguments, on, mode)
+        self._on_long_list = _in_one_launch
+        self.go_native()
+        _require_tensors(tensors)
+        require_extents("the result", _shape(tensors, axis))
+        if mode is Mode.REHEARSE:
+            return _in_one_launch(tensors, axis, out, lambda kernel, *x: kernel._rehearse(x, on))
+        return _in_one_launch(tensors, axis, out, lambda kernel, *x: kernel._run(x, on))
 
-    def _rehearse(self, arguments: tuple[Any, ...], on: Processor = CPU) -> None:
-        if on is CPU and _is_long(arguments[0]):
-            _in_pieces(*arguments, rehearsing=True)
-        else:
-            super()._rehearse(arguments, on)
+    def _traced(self, framework: Framework, traced: Call) -> Any:
+        tensors, axis, out = traced.values
+        is_long = isinstance(tensors, list | tuple) and len(tensors) > (n := LONG_LIST - 1)
+        if is_long and all(hasattr(x, "shape") for x in tensors):
+            _shape(tensors, int(axis))
+            # Promotion is not associative, so each group has one dtype.
+            runs = [[*run] for _, run in itertools.groupby(tensors, lambda x: x.dtype)]
+            groups = [run[start : start + n] for run in runs for start in range(0, len(run), n)]
+            if len(groups) < len(tensors):
+                return self([self(group, axis) for group in groups], axis, out)
+        return super()._traced(framework, traced)
 
 
 @_Joiner
 def concatenate(tensors: Any, axis: Constant = 0, out: Output = None) -> Any:
-    """Tensors joined along an axis, in their common dtype.
-
-    On a GPU, in a trace and in a gradient, each count compiles, and there are at most 64.
-    """
-    if not isinstance(tensors, tuple) or not all(isinstance(x, np.ndarray) for x in tensors):
-        raise TypeError("tensors must be a list of one or more tensors")
-    if not 0 < len(tensors) <= _MOST_IN_A_KERNEL:
-        raise ValueError(
-            f"tensors has {len(tensors)} items, but one kernel joins 1 to {_MOST_IN_A_KERNEL}"
-        )
-    d = axis_of(axis, tensors[0].ndim)
-    result = _room(tensors, _joined_shape(tensors, d), out)
-    _place(tensors, d, 0, result)
+    """Tensors joined along an axis, in their common dtype. `opsmith.grad` takes up to 64."""
+    _require_tensors(tensors)
+    shape = _shape(tensors, axis)
+    if len(tensors) > _MOST_IN_A_KERNEL:
+        raise ValueError(f"tensors has {len(tensors)} items, but the limit is {_MOST_IN_A_KERNEL}")
+    d = axis_of(axis, len(shape))
+    result = _room(tensors, d, shape[d], out)
+    for i in grid(shape[:d]):
+        start = 0
+        for x in tensors:
+            for j in grid(x.shape[d:]):
+                result[i, start + j[0], j[1:]] = x[i, j]
+            start += x.shape[d]
     return result
 
 
 aclnn("Cat", concatenate, tensors=list_of(tensor()), dim=INT64, out=output())
 
 
-def _is_long(tensors: Any) -> bool:
-    is_list = isinstance(tensors, list | tuple)
-    return is_list and len(tensors) > _FEW and set(map(type, tensors)) == {np.ndarray}
+def _require_tensors(tensors: Any) -> None:
+    is_list = isinstance(tensors, tuple) and len(tensors) > 0
+    if not is_list or not all(isinstance(x, np.ndarray) for x in tensors):
+        raise TypeError("tensors must be a list of one or more tensors")
 
 
-def _in_pieces(tensors: Sequence[Any], axis: Any, out: Any, *, rehearsing: bool = False) -> Any:
-    """Tensors that are all alike go a few at a time. Any mixture would compile anew."""
-    room, place = (_room.rehearse, _place.rehearse) if rehearsing else (_room, _place)
-    first, count = tensors[0], len(tensors)
-    d, dtypes = axis_of(axis, first.ndim), {x.dtype: x for x in tensors}
-    alike = len(dtypes) == len({x.shape for x in tensors}) == len({x.strides for x in tensors}) == 1
-    shape = replaced(first.shape, d, first.shape[d] * count) if alike else _joined_shape(tensors, d)
-    result = room(tuple(dtypes.values()), shape, out)
-    if out is not None and not rehearsing:
-        tensors = [x.copy() if np.may_share_memory(x, out) else x for x in tensors]
-    grouped, start, target = count - count % _FEW if alike else 0, 0, result if out is None else out
-    pieces = [*zip(*[iter(tensors[:grouped])] * _FEW, strict=True), *zip(tensors[grouped:])]
-    for piece in () if target is None else pieces:
-        start = place(piece, d, start, target) or 0
-    return result
-
-
-def _joined_shape(tensors: Any, d: int) -> Any:
+def _shape(tensors: Any, axis: Any) -> Any:
     first, length = tensors[0].shape, 0
+    d = axis_of(axis, len(first))
     for n, x in enumerate(tensors):
         shape = x.shape
         if len(shape) != len(first) or shape[:d] != first[:d] or shape[d + 1 :] != first[d + 1 :]:
@@ -99,18 +93,28 @@ def _joined_shape(tensors: Any, d: int) -> Any:
     return replaced(first, d, length)
 
 
+def _in_one_launch(tensors: Any, axis: Any, out: Any, run: Callable[..., Any] = call) -> Any:
+    """NotImplemented unless the tensors are arrays that fit together. `run` may only rehearse."""
+    tensors, is_plain = tuple(tensors), out is None or type(out) is type(tensors[0])
+    if not (found := is_plain and type(axis) is int and dispatch.end_to_end(tensors, axis)):
+        return NotImplemented
+    starts, kinds = found
+    result = run(_room, tuple(kinds), axis, starts.pop(), out)
+    if out is result is not None and any(map(np.may_share_memory, tensors, itertools.repeat(out))):
+        tensors, starts = [_in_one_launch(tensors, axis, None, run)], [0]
+    if (target := result if out is None else out) is not None:
+        run(_place, [*tensors], axis, starts, target)
+    return result
+
+
 @operator()
-def _room(tensors: Any, shape: Any, out: Output = None) -> Any:
+def _room(tensors: Any, axis: Constant, length: Any, out: Output = None) -> Any:
+    shape = replaced(tensors[0].shape, axis_of(axis, tensors[0].ndim), length)
     return destination(out, shape, np.result_type(*[x.dtype for x in tensors]))
 
 
-@operator()
-def _place(tensors: Any, d: Constant, first: Any, out: Output) -> Any:
-    """Copy tensors in from a place along an axis, and give the place after them."""
-    for i in grid(out.shape[:d]):
-        start = first
-        for x in tensors:
-            for j in grid(x.shape[d:]):
-                out[i, start + j[0], j[1:]] = x[i, j]
-            start += x.shape[d]
-    return first + sum(x.shape[d] for x in tensors)
+@list_operator()
+def _place(tensors: Any, axis: Constant, start: Any, out: Any) -> None:
+    d = axis_of(axis, tensors.ndim)
+    for i in grid(tensors.shape):
+        out[replaced(i, d, start + i[d])] = tensors[i]

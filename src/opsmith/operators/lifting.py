@@ -77,7 +77,7 @@ class Lifted(Operator):
 
     def __init__(self, function: Callable[..., Any], dtypes: DTypes = ANY) -> None:
         """`dtypes` are those of the first operand."""
-        super().__init__(function, {})
+        super().__init__(function)
         first, *others = self._names
         operands = [p.name for p in others if not (p.output or isinstance(p.default, str))]
         self.dtypes = {first.name: dtypes, **dict.fromkeys(operands, ANY)}

@@ -20,6 +20,10 @@ from opsmith.runtime import library
 MAX_KEY_WORDS = 1024
 MAX_WORDS = 4096
 MAX_PARAMETERS = 256
+LONG_LIST = 9
+
+BYTES_CONTENTS = bytes.__basicsize__ - 1
+TUPLE_ITEMS = tuple.__basicsize__  # Python 3.14 keeps a tuple's hash before its items.
 
 _VECTORCALL_SLOT = 16
 _TYPE_FLAGS = 168
@@ -70,12 +74,12 @@ class DeviceArray(np.ndarray[Any, Any]):
 
 
 def address(record: bytes) -> int:
-    return id(record) + bytes.__basicsize__ - 1
+    return id(record) + BYTES_CONTENTS
 
 
 def items_address(items: tuple[Any, ...]) -> int:
     """A tuple's items are a record of their addresses."""
-    return id(items) + tuple.__basicsize__
+    return id(items) + TUPLE_ITEMS
 
 
 def words(values: Iterable[int]) -> bytes:
@@ -150,10 +154,12 @@ class Dispatcher(NativeCallable):
     """Once `go_native` has run, calls try each variant, and come to `__call__` only if none suits.
 
     `_variants` has pairs of a `Variant` record and the object that owns it, whose `exception`
-    method makes what a failure raises.
+    method makes what a failure raises. `_on_long_list`, if it is set, takes the calls on the CPU
+    whose first argument has `LONG_LIST` arrays or more. It may give NotImplemented.
     """
 
-    __slots__ = ("_parameters", "_variants")  # Native code reads these, after the call slot.
+    # Native code reads these, after the call slot. Python lays them out in alphabetical order.
+    __slots__ = ("_on_long_list", "_parameters", "_variants")
 
     def _borrowing(self, arguments: tuple[Any, ...]) -> Any:
         """A call on a library's tensors, one for each parameter, or NotImplemented if unusual."""
@@ -183,6 +189,14 @@ def describe(
     """The key and the words of a call, with some captured arrays. None if they pass a limit."""
     found = function("opsmith_describe", 3)(table, arguments, arrays)
     return found and (array("q", found[0]), array("q", found[1]))
+
+
+def end_to_end(arrays: tuple[Any, ...], axis: int) -> tuple[list[int], list[Any]] | None:
+    """Where each array starts along an axis, and the last ends; and an array of each dtype.
+
+    None unless all are arrays that kernels take, and agree in their other extents.
+    """
+    return function("opsmith_end_to_end", 2)(arrays, axis)  # type: ignore[no-any-return]
 
 
 def watch_table(watches: Iterable[Watch]) -> bytes:

@@ -67,4 +67,4 @@ def _unpacked(value: Any) -> Any:
 def _opaque(kernel: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     called, keywords = _unpacked(kernel), {name: _unpacked(x) for name, x in kwargs.items()}
     # Not by the kernel's own call, which would not know of PyTorch if it were given only numbers.
-    return FRAMEWORK.call(Call(called, called._values(_unpacked(args), keywords), False))
+    return called._traced(FRAMEWORK, Call(called, called._values(_unpacked(args), keywords), False))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from opsmith.backends.llvm.builder import Builder, Module
 from opsmith.backends.llvm.records import WORD, Field, Record
 from opsmith.backends.llvm.values import Operand, Value, select
-from opsmith.ir.dtypes import BOOL, F64, I32, I64, U8
+from opsmith.ir.dtypes import BOOL, F64, I32, I64
 from opsmith.ir.statements import MAX_EXTENT
 from opsmith.runtime.dispatch import MAX_KEY_WORDS, MAX_WORDS, Tag
 from opsmith.runtime.native import objects
@@ -92,10 +92,9 @@ def _one(into: Unpacked, argument: Value, constant: Value) -> Value:
 
 
 def _array(b: Builder, into: Unpacked, array: Array) -> None:
-    number, rank = objects.type_number(array.descriptor), array.rank
-    with b.when(into.is_full | (number < 0) | (number >= objects.MAX_TYPE_NUMBER), likely=False):
+    dtype, rank = array.dtype, array.rank
+    with b.when(into.is_full, likely=False):
         b.ret(False)
-    dtype = b.load(numpy(b).address_of("dtypes"), number, U8).to(I64)
     swapped = objects.is_big_endian(array.descriptor).to(I64)
     into.append("key", Tag.ARRAY | dtype << 8 | rank << 16 | swapped << 24)
     into.append("arrays", array.address)

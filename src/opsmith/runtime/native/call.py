@@ -9,8 +9,8 @@ from opsmith.backends.llvm.values import Value, select
 from opsmith.ir.dtypes import BOOL, I64
 from opsmith.language.captures import Access
 from opsmith.runtime.cuda.records import Stream
-from opsmith.runtime.dispatch import MAX_PARAMETERS, Mode, Outcome
-from opsmith.runtime.native import foreign, frames, interrupts
+from opsmith.runtime.dispatch import LONG_LIST, MAX_PARAMETERS, Mode, Outcome
+from opsmith.runtime.native import foreign, frames, interrupts, objects
 from opsmith.runtime.native.arguments import Parameters, Unpacked, unpack, unpack_arrays
 from opsmith.runtime.native.objects import (
     Object,
@@ -28,6 +28,7 @@ from opsmith.runtime.native.streams import close_stream
 
 class Dispatcher(Record):
     _head = Field(3)
+    on_long_list = Field()
     parameters = Field()
     variants = Field()
 
@@ -71,6 +72,10 @@ def define(module: Module) -> None:
         _holds(b, Watch(b.args[0]))
     with module.function("call.dispatch", [I64] * 6, I64, exported=False, inline=False) as b:
         _dispatch(b, Parameters(contents(b.args[0])), *b.args[1:])
+    with module.function("call.attempt", [I64] * 3, I64, exported=False) as b:
+        _attempt(b, Dispatcher(b.args[0]), *b.args[1:])
+    with module.function("call.as_tuples", [I64] * 3, I64, exported=False, inline=False) as b:
+        _as_tuples(b, Dispatcher(b.args[0]), *b.args[1:])
     with module.function("call.borrowing", [I64] * 2, I64, exported=False, inline=False) as b:
         _borrowing(b, Dispatcher(b.args[0]), b.args[1])
     with module.function("opsmith_borrowing", [I64] * 2, I64) as b:
@@ -91,7 +96,7 @@ def define(module: Module) -> None:
 def _return_to_python(result: Value) -> None:
     b = result.b
     with b.when(result == Outcome.MISSED):
-        b.ret(retained(b.symbol("_Py_NotImplementedStruct")))
+        b.ret(retained(_not_implemented(b)))
     with b.when(_is_outcome(result)):
         b.ret(b.call("PyLong_FromLongLong", result))
     b.ret(result)
@@ -105,8 +110,7 @@ def _vectorcall(b: Builder, this: Value, arguments: Value, flagged: Value, names
         bound = b.variable(arguments)
         with b.when((given != parameters.count) | (names != 0)):
             bound.set(_bind(b, parameters, arguments, given, names, slowly))
-        mode = _usual_mode(parameters)
-        result = _run(b, dispatcher.parameters, bound.get(), dispatcher.variants, mode, b.value(0))
+        result = b.call("call.attempt", this, bound.get(), 0)
         with b.when(~_is_outcome(result), likely=True):
             b.ret(result)
         result = b.call("call.borrowing", this, bound.get())
@@ -120,8 +124,7 @@ def _borrowing(b: Builder, dispatcher: Dispatcher, arguments: Value) -> None:
     parameters = Parameters(contents(dispatcher.parameters))
     with b.block() as missed:
         borrowed, library, stream = foreign.borrow(arguments, parameters.count, missed)
-        items, mode = tuple_items(borrowed), _usual_mode(parameters)
-        result = _run(b, dispatcher.parameters, items, dispatcher.variants, mode, stream)
+        result = b.call("call.attempt", dispatcher.address, tuple_items(borrowed), stream)
         close_stream(Stream(stream))
         release(borrowed)
         missed.leave_if(_is_outcome(result))
@@ -133,8 +136,53 @@ def _borrowing(b: Builder, dispatcher: Dispatcher, arguments: Value) -> None:
     b.ret(Outcome.MISSED)
 
 
-def _usual_mode(parameters: Parameters) -> Value:
-    return parameters.takes_lists * Mode.LISTS | Mode.WATCH
+def _attempt(b: Builder, dispatcher: Dispatcher, arguments: Value, stream: Value) -> None:
+    """A call on arrays, with no help from the adapter. It gives a result or an `Outcome`."""
+    parameters = Parameters(contents(dispatcher.parameters))
+    with b.when((dispatcher.on_long_list != 0) & (stream == 0), likely=False), b.block() as short:
+        short.leave_if(~_holds_arrays(first := b.load(arguments)))
+        short.leave_if(Object(first).length < LONG_LIST)
+        call = dispatcher.on_long_list, arguments, parameters.count, 0
+        with b.when((result := b.call("PyObject_Vectorcall", *call)) != _not_implemented(b)):
+            b.ret(result)
+        release(result)
+        b.ret(Outcome.MISSED)
+    mode = parameters.takes_lists * Mode.LISTS | Mode.WATCH
+    result = _run(b, dispatcher.parameters, arguments, dispatcher.variants, mode, stream)
+    with b.when((result == Outcome.MISSED) & (parameters.takes_lists == 0), likely=False):
+        b.ret(b.call("call.as_tuples", dispatcher.address, arguments, stream))
+    b.ret(result)
+
+
+def _as_tuples(b: Builder, dispatcher: Dispatcher, arguments: Value, stream: Value) -> None:
+    """Try again with a tuple for a list of arrays or of constants, as the adapter would give."""
+    parameters = Parameters(contents(dispatcher.parameters))
+    with b.range(0, parameters.count) as position, b.block() as other:
+        other.leave_if(~objects.is_a(given := b.load(arguments, position * WORD), "PyList_Type"))
+        other.leave_if((parameters[position].constant == 0) & ~_holds_arrays(given))
+        with b.when((items := b.call("PyList_AsTuple", given)) == 0):
+            b.ret(0)
+        b.call(
+            "memcpy", bound := b.stack(MAX_PARAMETERS * WORD), arguments, parameters.count * WORD
+        )
+        b.store(bound, position * WORD, items)
+        result = b.call("call.attempt", dispatcher.address, bound, stream)
+        release(items)
+        b.ret(result)
+    b.ret(Outcome.MISSED)
+
+
+def _holds_arrays(value: Value) -> Value:
+    """Whether it is a list or a tuple that starts with an array."""
+    b = value.b
+    found = b.variable(b.value(False, BOOL))
+    with b.when(objects.is_sequence(value)), b.when(Object(value).length > 0):
+        found.set(objects.is_array(b.load(objects.items_of(value))))
+    return found.get()
+
+
+def _not_implemented(b: Builder) -> Value:
+    return b.symbol("_Py_NotImplementedStruct")
 
 
 def _run(
@@ -236,18 +284,6 @@ def _conclude(b: Builder, frame: Frame, status: Value, arrays: Value, owner: Val
     return result.get()
 
 
-def _packed(b: Builder, first: Value, second: Value) -> Value:
-    """A pair that takes over two references, or null if anything is."""
-    pair = b.variable(0)
-    with b.when((first != 0) & (second != 0)):
-        pair.set(b.call("PyTuple_New", 2))
-    for position, item in enumerate((first, second)):
-        with b.when(pair.get() != 0):
-            b.store(tuple_items(pair.get()), position * WORD, retained(item))
-        release(item)
-    return pair.get()
-
-
 def _leave_if_different(label: Label, first: Value, second: Value, count: Value) -> None:
     b = first.b
     with b.range(0, count) as position:
@@ -291,4 +327,4 @@ def _describe(b: Builder, table: Value, arguments: Value, arrays: Value) -> None
     key, words = (
         b.call("PyBytes_FromStringAndSize", call.address_of(n), c * WORD) for n, c in parts
     )
-    b.ret(_packed(b, key, words))
+    b.ret(objects.pair(key, words))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from opsmith.backends.llvm.builder import Builder, Module
 from opsmith.backends.llvm.records import WORD, Field, Record
 from opsmith.backends.llvm.values import Value, select
-from opsmith.ir.dtypes import BOOL, I32, I64, U8, DType
+from opsmith.ir.dtypes import BOOL, I32, I64, DType
 from opsmith.runtime.foreign import type_code
 from opsmith.runtime.native import objects
 from opsmith.runtime.native.objects import Array, numpy, release, retained
@@ -85,7 +85,7 @@ def _export(b: Builder, exchange: Exchange, array: Array) -> None:
         b.ret(b.call("PyErr_NoMemory"))
     managed.version, managed.flags = _VERSION, 0
     managed.owner, managed.deleter = retained(array.address), b.symbol("dlpack.delete")
-    dtype = b.load(numpy(b).address_of("dtypes"), objects.type_number(array.descriptor), U8)
+    dtype = array.dtype
     for each in DType:
         code = select(dtype == int(each), type_code(each), code)
     tensor, shape = Tensor(managed.address_of("tensor")), managed.address + Managed.size

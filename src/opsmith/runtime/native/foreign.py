@@ -104,21 +104,13 @@ def _library_of(value: Value) -> Library:
     return Library(select(found.get() == 0, 0, objects.contents(found.get())))
 
 
-def _items(sequence: Value) -> Value:
-    is_list = is_a(sequence, "PyList_Type")
-    items = sequence.b.variable(objects.tuple_items(sequence))
-    with sequence.b.when(is_list):
-        items.set(Object(sequence).items)
-    return items.get()
-
-
 def _mapped(made: Value, count: Value, items: Value, function: str, *more: Value | int) -> Value:
     """Fill a new tuple or list with a function of each item, or drop it if that gives null."""
     b = made.b
     result = b.variable(made)
     with b.when(made != 0), b.block() as failed, b.range(0, count) as position:
         item = b.call(function, b.load(items, position * WORD), *more)
-        b.store(_items(made), position * WORD, item)
+        b.store(objects.items_of(made), position * WORD, item)
         with b.when(item == 0):
             release(made)
             result.set(0)

@@ -16,7 +16,7 @@ from opsmith.runtime.dispatch import MAX_PARAMETERS, Outcome
 from opsmith.runtime.native import objects
 from opsmith.runtime.native.arguments import Parameters
 from opsmith.runtime.native.frames import pooling
-from opsmith.runtime.native.objects import Array, Object, is_a, release, tuple_item
+from opsmith.runtime.native.objects import Array, Object, release, tuple_item
 from opsmith.runtime.native.queue import Buffer, Queue, launch
 from opsmith.runtime.native.system import status
 
@@ -107,7 +107,7 @@ class _Calls:
         with b.range(0, self._parameters.count) as number:
             argument, parameter = b.load(self._arguments, number * WORD), self._parameters[number]
             b.store(self._bound, number * WORD, argument)
-            is_list = is_a(argument, "PyList_Type") | is_a(argument, "PyTuple_Type")
+            is_list = objects.is_sequence(argument)
             is_written = (parameter.output != 0) & (argument != b.symbol("_Py_NoneStruct"))
             end.leave_if(((number == 0) | is_written) & ~is_list)
             self._writes.set(self._writes.get() | is_written.to(I64))

@@ -8,6 +8,7 @@ from opsmith.backends.llvm.builder import Builder
 from opsmith.backends.llvm.records import WORD, Field, Record
 from opsmith.backends.llvm.values import Operand, Value, select
 from opsmith.ir.dtypes import I32, I64, U8, DType
+from opsmith.runtime.dispatch import BYTES_CONTENTS, TUPLE_ITEMS
 
 NUMPY_FUNCTIONS = {
     "PyArray_Scalar": 60,
@@ -42,6 +43,14 @@ class Array(Record):
     @property
     def rank(self) -> Value:
         return self._rank.to(I32).to(I64)
+
+    @property
+    def dtype(self) -> Value:
+        """A `DType`, or 0 if it is none that has been registered."""
+        b, number = self.address.b, type_number(self.descriptor)
+        is_listed = (number >= 0) & (number < MAX_TYPE_NUMBER)
+        found = b.load(numpy(b).address_of("dtypes"), select(is_listed, number, 0), U8)
+        return select(is_listed, found.to(I64), 0)
 
     @property
     def item_size(self) -> Value:
@@ -106,8 +115,7 @@ def is_big_endian(descriptor: Value) -> Value:
 
 
 def tuple_items(pointer: Value) -> Value:
-    # Python 3.14 keeps a tuple's hash before its items.
-    return pointer + tuple.__basicsize__
+    return pointer + TUPLE_ITEMS
 
 
 def tuple_item(pointer: Value, position: Operand) -> Value:
@@ -116,7 +124,32 @@ def tuple_item(pointer: Value, position: Operand) -> Value:
 
 def contents(data: Value) -> Value:
     """The address of a bytes object's first byte."""
-    return data + (bytes.__basicsize__ - 1)
+    return data + BYTES_CONTENTS
+
+
+def items_of(sequence: Value) -> Value:
+    """The address of a list's or a tuple's first item."""
+    items = sequence.b.variable(tuple_items(sequence))
+    with sequence.b.when(is_a(sequence, "PyList_Type")):
+        items.set(Object(sequence).items)
+    return items.get()
+
+
+def is_sequence(pointer: Value) -> Value:
+    return is_a(pointer, "PyList_Type") | is_a(pointer, "PyTuple_Type")
+
+
+def pair(first: Value, second: Value) -> Value:
+    """A tuple that takes over two references, or null if anything is."""
+    b = first.b
+    made = b.variable(0)
+    with b.when((first != 0) & (second != 0)):
+        made.set(b.call("PyTuple_New", 2))
+    for position, item in enumerate((first, second)):
+        with b.when(made.get() != 0):
+            b.store(tuple_items(made.get()), position * WORD, retained(item))
+        release(item)
+    return made.get()
 
 
 def is_a(pointer: Value, type_symbol: str) -> Value:
