@@ -9,9 +9,10 @@ from dataclasses import replace
 from itertools import pairwise
 
 from opsmith.analysis.call import Call
+from opsmith.analysis.operands import written_out
 from opsmith.ir import walk
 from opsmith.ir.evaluate import MATHS
-from opsmith.ir.expressions import Expr, Op, Var
+from opsmith.ir.expressions import Expr, Op
 from opsmith.ir.statements import Assign, Body, For, Function, Let, Reduce, Stmt, Store
 from opsmith.passes.simplify.dead import remove_dead_code
 
@@ -41,8 +42,9 @@ def _moved(store: Store, stretch: list[Stmt]) -> tuple[For, For] | None:
         return None
     if not all(isinstance(x, Let | Reduce | Store) for x in (*first.body, *second.body)):
         return None
-    value, cell = _written_out(store.value, first.body), walk.cell_of(store)
-    if value is None or walk.variables(cell) & walk.defined(first.body):
+    lets = [stmt for stmt in first.body if isinstance(stmt, Let) and not stmt.var.mutable]
+    value, cell = written_out(lets, store.value), walk.cell_of(store)
+    if value is None or not _is_cheap(value) or walk.variables(cell) & walk.defined(first.body):
         return None
     rest = tuple(stmt for stmt in first.body if stmt is not store)
     later = walk.substitute(cell, {first.var: second.var})
@@ -64,13 +66,8 @@ def _moved(store: Store, stretch: list[Stmt]) -> tuple[For, For] | None:
     return replace(first, body=rest), replace(second, body=(*head, *second.body[count:]))
 
 
-def _written_out(value: Expr, body: Body) -> Expr | None:
-    """The value without the body's variables, if it is cheap and none of its own can change."""
-    for stmt in reversed(body):
-        if isinstance(stmt, Let) and not stmt.var.mutable:
-            value = walk.substitute(value, {stmt.var: stmt.value})
-        if walk.size(value) > _MAX_NODES:
-            return None
+def _is_cheap(value: Expr) -> bool:
+    """Whether it is small, and none of its variables can change."""
     parts = list(walk.nodes(value))
     costly = any(isinstance(x, Op) and x.name in (*MATHS, "div", "sqrt") for x in parts)
-    return None if costly or any(isinstance(x, Var) and x.mutable for x in parts) else value
+    return len(parts) <= _MAX_NODES and not costly and not any(x.mutable for x in value.variables)
