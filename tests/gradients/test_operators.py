@@ -29,6 +29,12 @@ def test_ties_share_equally():
     assert found.tolist() == [[0, 1, 1, 1], [1, 1, 1, 1], [0, 1, 0, 0]]
 
 
+def test_max_pool_gives_a_tie_to_the_first():
+    x = np.array([[[5, 5, 5, 1, 7, 7, 0, np.nan, 3]]], np.float32)
+    found = opsmith.grad(opsmith.max_pool)(x, 3, cotangent=np.float32([[[1, 2, 3]]]))
+    assert found.tolist() == [[[1, 0, 0, 0, 2, 0, 0, 3, 0]]]
+
+
 def test_relu_passes_nothing_at_zero():
     found = opsmith.grad(opsmith.relu)(np.array([-1.0, 0, 1]), cotangent=np.ones(3))
     assert found.tolist() == [0, 0, 1]

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from opsmith.language import Constant, Output, allocate, grid, int64, maximum
+from opsmith.language import Constant, Output, allocate, grid, int64, isnan
 from opsmith.operators.aclnn import BOOL, INT64, INT_ARRAY, aclnn, output, tensor, unused
 from opsmith.operators.declaration import ANY, FLOATS, operator
 from opsmith.operators.products import CUBE_MATH
@@ -35,7 +35,9 @@ def max_pool(
     for n, c, *position in grid(result.shape):
         best = -math.inf
         for tap in grid(window):
-            best = maximum(best, padded(x[n, c], tapped(position, tap, *steps), -math.inf))
+            value = padded(x[n, c], tapped(position, tap, *steps), -math.inf)
+            # Unlike `maximum`, a choice gives the whole gradient to the first of equal values.
+            best = value if (value > best) | isnan(value) else best
         result[n, c, *position] = best
     return result
 
