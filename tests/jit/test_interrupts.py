@@ -87,3 +87,17 @@ def test_a_handler_that_returns_lets_the_kernel_go_on(on_signal):
     with pytest.raises(Stop):
         kernel(x)
     assert seen == [1 << 22]
+
+
+@pytest.mark.parametrize("row", [(1,), (40,)])
+def test_one_pass_through_a_huge_broadcast_is_stopped(row, on_signal):
+    x = np.broadcast_to(np.ones(row, np.float32), (1 << 47, *row))
+    opsmith.sum.rehearse(x, 0)
+    on_signal(stop)
+    with pytest.raises(Stop):
+        opsmith.sum(x, 0)
+
+
+def test_a_pass_that_is_cut_into_runs_is_whole():
+    count = (1 << 27) + 5
+    assert opsmith.sum(np.broadcast_to(np.int8(3), count)) == 3 * count
