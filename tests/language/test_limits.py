@@ -32,6 +32,22 @@ def test_as_many_nested_loops_as_python_allows():
     check(program("s = 0", *loops, " " * 20 + "s += 1", "return s"), np.ones(1), gives=1)
 
 
+def test_a_great_many_totals_in_one_loop():
+    names = [f"s{n}" for n in range(70)]
+    adding = (f"    {name} ^= a[i] * {n}" for n, name in enumerate(names))
+    lines = " = ".join([*names, "0"]), "for i in range(len(a)):", *adding
+    expected = np.bitwise_xor.reduce(np.outer(range(70), range(99)), 1)
+    assert program(*lines, "return " + ", ".join(names))(np.arange(99)) == tuple(expected)
+
+
+def test_a_great_many_subscripts_outside_loops():
+    cells = program(*(f"a[{n}] = {n}" for n in range(220)))
+    cells(a := np.zeros(220))
+    assert a.tolist() == [*range(220)]
+    with pytest.raises(IndexError, match="219"):
+        cells(a[:219])
+
+
 def test_long_expressions_and_chains_of_branches():
     check(program(terms(100)), np.ones(1), gives=np.float64(100))
     check(program(branches(64)), np.array([62.5]), gives=63)

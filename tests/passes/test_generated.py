@@ -13,7 +13,17 @@ from passes import nests, programs
 import opsmith
 from opsmith.backends.llvm.target import host
 from opsmith.jit import compiler
-from opsmith.passes import block, extremes, owners, pipeline, shadows, specialise, tiles
+from opsmith.passes import (
+    block,
+    crowds,
+    extremes,
+    owners,
+    pipeline,
+    polls,
+    shadows,
+    specialise,
+    tiles,
+)
 from opsmith.runtime import threads
 
 TARGETS = ["host", "host", "x86-64", "avx2"] if host().has("avx2") else ["host"]
@@ -31,6 +41,9 @@ def lower_thresholds(patch):
     patch.setattr(extremes, "_FEWEST_TERMS", 0)
     patch.setattr(extremes, "_TERMS_IN_A_BLOCK", 2)
     patch.setattr(owners, "_SHORTEST_ROW", 1)
+    patch.setattr(polls, "_HUGE", 150)
+    patch.setattr(polls, "_RUN", 20)
+    patch.setattr(crowds, "_MAX_TOTALS", 2)
     patch.setattr(shadows, "_WORK_PER_CELL", 1)
     patch.setattr(compiler, "optimise", functools.partial(pipeline.optimise, checked=True))
 

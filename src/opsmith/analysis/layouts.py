@@ -20,6 +20,7 @@ class Layouts:
         self.shapes = {argument.tensor: argument.shape for argument in function.arguments}
         self.strides = {argument.tensor: argument.strides for argument in function.arguments}
         self.orders = {argument.tensor: argument.order for argument in function.arguments}
+        self._offsets: dict[Load, Expr] = {}
         for stmt in statements(function.body):
             if isinstance(stmt, Allocate):
                 self._add(stmt)
@@ -34,7 +35,7 @@ class Layouts:
     def with_scratch(self, *allocations: Allocate) -> Layouts:
         other = copy.copy(self)
         other.shapes, other.strides = {**self.shapes}, {**self.strides}
-        other.orders = {**self.orders}
+        other.orders, other._offsets = {**self.orders}, {}
         for stmt in allocations:
             other._add(stmt)
         return other
@@ -46,8 +47,10 @@ class Layouts:
 
     def offset(self, cell: Load) -> Expr:
         """In bytes."""
-        pairs = zip(cell.indices, self.strides[cell.tensor], strict=True)
-        return sum((index * stride for index, stride in pairs), ZERO)
+        if cell not in self._offsets:
+            pairs = zip(cell.indices, self.strides[cell.tensor], strict=True)
+            self._offsets[cell] = sum((index * stride for index, stride in pairs), ZERO)
+        return self._offsets[cell]
 
     def step(self, cell: Load, var: Var, varying: Set[Var]) -> int | None:
         """How many cells further an access is in the next iteration, if that is a constant."""

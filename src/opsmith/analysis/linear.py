@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Set
 
 from opsmith.ir.dtypes import I64
-from opsmith.ir.expressions import ONE, ZERO, Const, Expr, Load, Op, Var, const
-from opsmith.ir.walk import nodes
+from opsmith.ir.expressions import ONE, ZERO, Const, Expr, Op, Var, const
 
 _POLYNOMIAL = "add", "sub", "neg", "mul"
 
@@ -48,18 +47,17 @@ def constant(expr: Expr) -> int | None:
 
 def is_invariant(expr: Expr, varying: Set[Var]) -> bool:
     """Whether the expression is stable and mentions none of the variables."""
-    return not any(
-        isinstance(node, Load) or (isinstance(node, Var) and (node.mutable or node in varying))
-        for node in nodes(expr)
-    )
+    return expr.is_stable and varying.isdisjoint(expr.variables)
 
 
 def slope(expr: Expr, var: Var, varying: Set[Var]) -> Expr | None:
     """What adding 1 to `var` adds to the expression, if that depends on nothing in `varying`."""
     if expr is var:
         return ONE
+    if _is_fixed(expr, var, varying):
+        return ZERO
     if not isinstance(expr, Op) or expr.dtype is not I64 or expr.name not in _POLYNOMIAL:
-        return ZERO if _is_fixed(expr, var, varying) else None
+        return None
     match expr.name, expr.args, [slope(arg, var, varying) for arg in expr.args]:
         case _, _, [Const(0)] | [Const(0), Const(0)]:
             return ZERO
@@ -77,4 +75,4 @@ def slope(expr: Expr, var: Var, varying: Set[Var]) -> Expr | None:
 
 
 def _is_fixed(expr: Expr, var: Var, varying: Set[Var]) -> bool:
-    return is_invariant(expr, varying) and var not in nodes(expr)
+    return is_invariant(expr, varying) and var not in expr.variables

@@ -15,9 +15,9 @@ from opsmith.ir.statements import Body, For, If, Let, Loop, Schedule, Stmt, Stor
 
 def nest_from(loop: For, *, independent: bool = False) -> list[For]:
     """The loop and those perfectly nested in it whose bounds do not depend on each other."""
-    nest = [loop]
+    nest, counters = [loop], set()
     while len(body := nest[-1].body) == 1 and isinstance(inner := body[0], For):
-        counters = {each.var for each in nest}
+        counters.add(nest[-1].var)
         rectangular = all(is_invariant(x, counters) for x in walk.own_exprs(inner))
         if not rectangular or (independent and not (loop.independent and inner.independent)):
             break

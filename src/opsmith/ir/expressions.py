@@ -15,6 +15,9 @@ from opsmith.ir.evaluate import Number, convert, evaluate
 
 class Expr:
     dtype: DType
+    variables: frozenset[Var] = frozenset()
+    is_stable = True
+    """Whether the value is the same wherever it is computed."""
 
     def __add__(self, other: Expr | Number) -> Expr:
         return op("add", self, other)
@@ -80,6 +83,9 @@ class Var(Expr):
     dtype: DType = I64
     mutable: bool = False
 
+    def __post_init__(self) -> None:
+        vars(self).update(variables=frozenset([self]), is_stable=not self.mutable)
+
 
 @dataclass(frozen=True)
 class Op(Expr):
@@ -88,6 +94,11 @@ class Op(Expr):
     name: str
     args: tuple[Expr, ...]
     dtype: DType
+
+    def __post_init__(self) -> None:
+        # Parts are shared, so asking them afresh each time would cost far more than their number.
+        is_stable = all(arg.is_stable for arg in self.args)
+        vars(self).update(variables=_mentioned(self.args), is_stable=is_stable)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +124,9 @@ class Load(Expr):
     tensor: Tensor
     indices: tuple[Expr, ...]
 
+    def __post_init__(self) -> None:
+        vars(self).update(variables=_mentioned(self.indices), is_stable=False)
+
     @property
     def dtype(self) -> DType:  # type: ignore[override]
         return self.tensor.dtype
@@ -128,6 +142,10 @@ class Hit(Op):
 
     bits: Tensor
     starts: Tensor
+
+
+def _mentioned(exprs: Iterable[Expr]) -> frozenset[Var]:
+    return frozenset[Var]().union(*[expr.variables for expr in exprs])
 
 
 TRUE: Expr = Const(True, BOOL)

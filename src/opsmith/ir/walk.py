@@ -56,16 +56,16 @@ def size(expr: Expr) -> int:
 
 
 def variables(*exprs: Expr) -> set[Var]:
-    return {node for node in nodes(*exprs) if isinstance(node, Var)}
+    return set().union(*[expr.variables for expr in exprs])
 
 
 def loads(*exprs: Expr) -> list[Load]:
-    return [node for node in nodes(*exprs) if isinstance(node, Load)]
+    unstable = [expr for expr in exprs if not expr.is_stable]
+    return [node for node in nodes(*unstable) if isinstance(node, Load)]
 
 
 def is_stable(*exprs: Expr) -> bool:
-    """Whether the value is the same wherever it is computed."""
-    return not any(isinstance(x, Load) or (isinstance(x, Var) and x.mutable) for x in nodes(*exprs))
+    return all(expr.is_stable for expr in exprs)
 
 
 def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
@@ -165,10 +165,13 @@ def own_exprs(stmt: Stmt) -> tuple[Expr, ...]:
 
 def statements(body: Iterable[Stmt]) -> Iterator[Stmt]:
     """The statements and all those inside them, in source order."""
-    for stmt in body:
-        yield stmt
-        for inner in bodies(stmt):
-            yield from statements(inner)
+    stack = list(body)[::-1]
+    while stack:
+        yield (stmt := stack.pop())
+        if isinstance(stmt, _WITH_A_BODY):
+            stack += stmt.body[::-1]
+        elif isinstance(stmt, If):
+            stack += (*stmt.then, *stmt.otherwise)[::-1]
 
 
 def length(body: Iterable[Stmt]) -> int:

@@ -11,6 +11,8 @@ from opsmith.ir.expressions import Const, Expr, Op
 from opsmith.ir.statements import Body, Check, For, Function, Loop, Stmt
 
 _MAX_QUESTIONS = 2000
+_MANY = 200
+"""Checks outside loops stay, so that a bad call compiles nothing. But many are slow to compile."""
 
 
 def remove_checks(function: Function, call: Call) -> Body:
@@ -70,6 +72,8 @@ class _Prover:
             ):
                 return True
         self._questions += 1
+        if not assuming and self._questions > _MANY and self._call.knows(condition):
+            return self._call.assume(condition)
         if self._questions > _MAX_QUESTIONS or not walk.is_stable(condition):
             return False
         question = Question(self._ranges, self._call)

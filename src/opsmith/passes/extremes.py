@@ -67,9 +67,10 @@ def split_extremes(function: Function, call: Call) -> Body:
 
     def first_change(body: Body) -> _Change | None:
         loop = body[0]
-        if not isinstance(loop, For) or not loop.spans or not _is_along_memory(loop, layouts):
+        if not isinstance(loop, For) or not loop.spans:
             return None
-        return _in_two(loop) or _skipping(loop, body[1:])
+        change = _in_two(loop) or _skipping(loop, body[1:])
+        return change if change and _is_along_memory(loop, layouts) else None
 
     def changed(body: Body, local: Set[Var], conditions: list[Expr]) -> Body:
         """With the changes whose worth shows before the `local` variables exist."""

@@ -16,6 +16,7 @@ from opsmith.passes.carry import carry
 from opsmith.passes.cells import promote_cells
 from opsmith.passes.collapse import collapse
 from opsmith.passes.compact import compact
+from opsmith.passes.crowds import split_crowds
 from opsmith.passes.defer import mark_deferrable
 from opsmith.passes.distribute import distribute
 from opsmith.passes.extremes import split_extremes
@@ -77,6 +78,7 @@ PASSES: tuple[Pass, ...] = (
     # What is compacted is then a plain loop over the hits, whose subscripts can be proved too.
     compact,
     *NORMALISING,
+    split_crowds,
     split_extremes,
     recompute,
     # What is still accumulated in memory. Before fusion, which would hide it among other work.

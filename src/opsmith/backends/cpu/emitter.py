@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from itertools import pairwise
 
 from opsmith.analysis.reductions import settled
 from opsmith.backends.cpu.access import store_positions
 from opsmith.backends.cpu.channels import leading_channels, store_channels
 from opsmith.backends.cpu.frame import REHEARSAL, Status
-from opsmith.backends.cpu.lanes import Lanes
+from opsmith.backends.cpu.lanes import VEIL, Lanes
 from opsmith.backends.cpu.routine import Routine
 from opsmith.backends.cpu.totals import Total, reduce_into
 from opsmith.backends.cpu.transposes import copy_transposed
@@ -23,6 +24,9 @@ from opsmith.ir.dtypes import BOOL, I64
 from opsmith.ir.evaluate import MATHS
 from opsmith.ir.expressions import Load, Op, Var
 
+_DEEP = 6
+"""LLVM takes minutes to trace addresses through dozens of loops, so it sees only the inner ones."""
+
 
 class Emitter:
     def __init__(self, routine: Routine, lanes: Lanes, totals: Mapping[Var, Total]) -> None:
@@ -32,6 +36,19 @@ class Emitter:
         """In a vector loop, the lanes that have left each block."""
 
     def run(self, body: s.Body) -> None:
+        lanes = self._lanes
+        first, *later = _stretches(body) if lanes.count > 1 else [body]
+        self._straight(first)
+        if not later:
+            return
+        with self._b.block() as end, self._under(self._running()):
+            for before, stretch in pairwise([first, *later]):
+                lanes.mask = self._remaining(walk.exits(before))
+                if self._needs_a_lane(stretch):
+                    end.leave_if(~lanes.mask.any())
+                self._straight(stretch)
+
+    def _straight(self, body: s.Body) -> None:
         done = 0
         for position, stmt in enumerate(body):
             if position < done:
@@ -43,10 +60,6 @@ class Emitter:
             if walk.bodies(stmt):
                 self._lanes.release_stores()
             self._statement(stmt)
-            if self._lanes.count > 1 and (labels := walk.exits([stmt])):
-                if rest := body[position + 1 :]:
-                    self._masked(rest, self._remaining(labels))
-                break
         self._lanes.release_stores()
 
     def _statement(self, stmt: s.Stmt) -> None:
@@ -80,7 +93,8 @@ class Emitter:
                 loop.emit(lanes.value(start), lanes.value(stop))
             case s.For(var, start, stop, body):
                 with b.block() as end, b.range(lanes.value(start), lanes.value(stop)) as counter:
-                    lanes.names[var] = counter
+                    is_far_out = VEIL in lanes.names and _height(body) >= _DEEP
+                    lanes.names[var] = counter ^ lanes.named(VEIL) if is_far_out else counter
                     if lanes.count == 1 and (known := settled(stmt)):
                         end.leave_if(lanes.value(known))
                     if stmt.schedule.descends and lanes.count > 1:
@@ -183,3 +197,15 @@ class Emitter:
         for label in (label for label in self._left if label in labels):
             mask &= ~self._left[label].get()
         return mask
+
+
+def _height(body: s.Body) -> int:
+    """How many loops deep a body is."""
+    heights = (isinstance(x, s.For) + _height(inner) for x in body for inner in walk.bodies(x))
+    return max(heights, default=0)
+
+
+def _stretches(body: s.Body) -> list[s.Body]:
+    """The body, cut after each statement at which lanes may leave it."""
+    cuts = [n + 1 for n, stmt in enumerate(body[:-1]) if walk.exits([stmt])]
+    return [body[start:stop] for start, stop in pairwise([0, *cuts, len(body)])]

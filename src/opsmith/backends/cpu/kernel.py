@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import reduce
+from operator import and_
+
 from opsmith.analysis.layouts import Layouts
 from opsmith.backends.conversions import held_as
 from opsmith.backends.cpu.emitter import Emitter
@@ -16,6 +19,9 @@ from opsmith.ir.dtypes import I64
 from opsmith.ir.source import Failure
 from opsmith.ir.statements import GRAIN, THREADS, Function, Parallel
 from opsmith.passes.knobs import set_knobs
+
+_EARLY_GUARDS = 64
+"""The rest share one branch, because LLVM compares each with all that come before it."""
 
 
 def generate(function: Function, target: Target) -> tuple[Module, tuple[Failure, ...]]:
@@ -42,6 +48,7 @@ def enter(function: Function, lanes: Lanes) -> None:
     for position, word in enumerate(function.words):
         lanes.names[word] = from_word(b.load(b.args[0], position * WORD), held_as(word.dtype))
     lanes.names |= {a.tensor: lanes.names[a.address] for a in function.arguments}
-    for guard in function.guards:
-        with b.when(~lanes.value(guard), likely=False):
+    early, late = function.guards[:_EARLY_GUARDS], function.guards[_EARLY_GUARDS:]
+    for guards in filter(None, [*zip(early), late]):
+        with b.when(~reduce(and_, map(lanes.value, guards)), likely=False):
             b.ret(Status.DECLINED)

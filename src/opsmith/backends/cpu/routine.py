@@ -11,7 +11,7 @@ from opsmith.analysis.layouts import Layouts
 from opsmith.backends.cpu.frame import MAX_OUTPUTS, MAX_VALUES, Environment, Frame, Item, Status
 from opsmith.backends.cpu.lanes import LONG_LAUNCH, VEIL, Lanes
 from opsmith.backends.llvm.builder import Builder, Variable
-from opsmith.backends.llvm.records import WORD
+from opsmith.backends.llvm.records import WORD, Field, Record
 from opsmith.backends.llvm.values import Operand, Value, select
 from opsmith.ir import statements as s
 from opsmith.ir import walk
@@ -38,6 +38,13 @@ class Program:
     functions: int = 0
 
 
+class _Buffer(Record):
+    """The memory of a scratch tensor."""
+
+    block = Field()
+    capacity = Field()
+
+
 def to_word(value: Value) -> Value:
     """A value's bits, in the low end of an int64."""
     return (value if value.dtype is BOOL else value.view(_bits_of(value.dtype))).to(I64)
@@ -58,21 +65,23 @@ class Routine:
         self._program, self._b, self._chunk = program, b, chunk
         self.frame = Frame(frame)
         self._stack_left = _STACK_BYTES
-        self._buffers: dict[Tensor, tuple[Variable, Variable]] = {}
+        self._buffers: dict[Tensor, int] = {}
 
     @contextmanager
     def running(self, body: s.Body) -> Iterator[None]:
         """Enclose the function's code, so that every way out frees its scratch memory."""
         b = self._b
         self._status = b.variable(Status.DONE)
-        for stmt in walk.statements(body):
-            if isinstance(stmt, s.Allocate) and stmt.tensor not in self._program.outputs:
-                self._buffers[stmt.tensor] = b.variable(0), b.variable(-1)
+        # In memory, since as variables each would be merged from every way out.
+        room = len(walk.allocated(body)) * _Buffer.size
+        self._table = b.stack(max(room, 1))
+        b.call("memset", self._table, b.value(0, integer(32)), room)
         with b.block() as self._end:
             yield
-        for address, _ in self._buffers.values():
-            with b.when(address.get() != 0):
-                b.run("opsmith_free", address.get())
+        with b.range(0, len(self._buffers) * _Buffer.size, _Buffer.size) as offset:
+            block = _Buffer(self._table + offset).block
+            with b.when(block != 0):
+                b.run("opsmith_free", block)
         b.ret(self._status.get())
 
     def leave(self, status: Status) -> None:
@@ -182,14 +191,14 @@ class Routine:
 
     def _scratch(self, tensor: Tensor, size: Value) -> Value:
         """An allocation inside a loop keeps its block for the next iteration."""
-        address, capacity = self._buffers[tensor]
+        slot = self._buffers.setdefault(tensor, len(self._buffers))
+        buffer = _Buffer(self._table + slot * _Buffer.size)
         room = min(_SMALL_SCRATCH_BYTES, self._stack_left)
         self._stack_left -= room
-        with self._b.when((size > capacity.get()) & (size > room), likely=False):
-            self._b.run("opsmith_free", address.get())
-            address.set(self._b.call("opsmith_allocate", size))
-            capacity.set(select(address.get() == 0, -1, size))
-        return select(size > room, address.get(), self._b.stack(max(room, 1), 64))
+        with self._b.when((size > buffer.capacity) & (size > room), likely=False):
+            self._b.run("opsmith_free", buffer.block)
+            buffer.block, buffer.capacity = self._b.call("opsmith_allocate", size), size
+        return select(size > room, buffer.block, self._b.stack(max(room, 1), 64))
 
     # Threads
 

@@ -86,19 +86,11 @@ class Total:
     def begin_tail(self) -> None:
         self.subtotals = self._tail
 
-    def result(self, is_long: Value) -> Value:
-        """A loop of half a group has so few terms that they can be folded without widening."""
-        if not (wide := self._widened):
-            return self._folded(self.subtotals.get(), 1)
-        result = Variable(self._b, self._dtype)
-        # Integers would overflow.
-        with self._b.branch(is_long | (not wide.dtype.is_float)) as (long, short):
-            with long:
-                self.widen()
-                result.set(self._folded(wide.get(), 1))
-            with short:
-                result.set(self._folded(self.subtotals.get(), 1).to(self._dtype))
-        return result.get()
+    def result(self, *, widened: bool) -> Value:
+        if not (widened and self._widened):
+            return self._folded(self.subtotals.get(), 1).to(self._dtype)
+        self.widen()
+        return self._folded(self._widened.get(), 1)
 
     def _started(self, dtype: DType, lanes: int) -> Variable:
         return self._b.variable(

@@ -96,16 +96,28 @@ class VectorLoop:
                 self._masked(minimum(self._left(), self._lanes))
         elif self._stride > self._lanes:
             self._whole(self._lanes)
+        self._finish(length)
+        if not self._masks:
+            self._one_by_one(self._index.get(), self._stop)
+
+    def _finish(self, length: Value) -> None:
+        """A loop of half a group has so few terms that floats can be folded without widening."""
+        groups = [x.group for var, x in self._totals.items() if x.group and var.dtype.is_float]
+        if not groups:
+            self._merge(is_short=False)
+            return
+        with self._b.branch(length > min(groups) // 2 * self._stride) as (long, short):
+            with long:
+                self._merge(is_short=False)
+            with short:
+                self._merge(is_short=True)
+
+    def _merge(self, *, is_short: bool) -> None:
         for var, total in self._totals.items():
             home = self._outer.names[var]
             assert isinstance(home, Variable)
-            home.set(
-                operate(
-                    total.op, [home.get(), total.result(length > total.group // 2 * self._stride)]
-                )
-            )
-        if not self._masks:
-            self._one_by_one(self._index.get(), self._stop)
+            result = total.result(widened=not (is_short and var.dtype.is_float))
+            home.set(operate(total.op, [home.get(), result]))
 
     def _registers(self, totals: int) -> int:
         """Independent chains of operations hide each other's latency."""

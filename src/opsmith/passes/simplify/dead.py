@@ -32,6 +32,8 @@ class _Liveness:
     def __init__(self) -> None:
         self._at_labels: dict[Label, set[Var]] = {}
         self._assigned: set[Var] = set()
+        self._effects: dict[int, tuple[set[Var], set[Label]]] = {}
+        """What each loop changes and where it exits, since it is visited for each one around it."""
 
     def body(self, body: Body, live: set[Var]) -> Body:
         kept = []
@@ -70,8 +72,11 @@ class _Liveness:
         return stmt
 
     def _loop(self, loop: For | Loop, live: set[Var]) -> Stmt | None:
-        changed = walk.assigned(loop.body) - walk.defined(loop.body)
-        after = live.union(*(self._at_labels[label] for label in walk.exits(loop.body)))
+        if id(loop) not in self._effects:
+            changed = walk.assigned(loop.body) - walk.defined(loop.body)
+            self._effects[id(loop)] = changed, walk.exits(loop.body)
+        changed, exits = self._effects[id(loop)]
+        after = live.union(*(self._at_labels[label] for label in exits))
         while True:
             at_start = set(live)
             body = self.body(loop.body, at_start)
@@ -79,7 +84,8 @@ class _Liveness:
             live |= at_start
             if settled:
                 break
-        private = {var: replace(var) for var in (changed & walk.assigned(body)) - live - after}
+        unread = changed - live - after
+        private = {var: replace(var) for var in unread & walk.assigned(body)} if unread else {}
         if private:
             lets = (Let(var, const(0, var.dtype)) for var in sorted(private.values(), key=str))
             body = (*lets, *walk.substitute_all(body, private))

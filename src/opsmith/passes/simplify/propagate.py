@@ -9,6 +9,8 @@ from opsmith.ir.expressions import TRUE, Const, Expr, Load, Var
 from opsmith.ir.statements import Assign, Body, Check, For, If, Let, Loop, Reduce, Stmt
 from opsmith.language.code import is_repeatable
 
+_MAX_HELD = 128
+
 
 def propagate(body: Body) -> Body:
     return _propagate(body, {}, {})
@@ -32,7 +34,7 @@ def _propagate(body: Body, values: dict[Var, Expr], outer: dict[Expr, Var]) -> B
             continue
         written = walk.stored([stmt])
         after = held if not written else {
-            value: var for value, var in held.items()
+            value: var for value, var in list(held.items())[-_MAX_HELD:]
             if not (isinstance(value, Load) and any(map(value.tensor.may_alias, written)))
         }  # fmt: skip
         done += _statement(stmt, values, after if isinstance(stmt, For | Loop) else held)
