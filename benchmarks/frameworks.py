@@ -84,10 +84,13 @@ def alternately(*calls):
 def tiny_calls():
     import torch
 
-    x = torch.ones(4, 4)
+    x, array = torch.ones(4, 4), np.ones((4, 4), np.float32)
     for name, call in {
         "add": lambda: add(x, x),
         "sum, axis 1": lambda: opsmith.sum(x, 1),
+        # What PyTorch itself takes to make a tensor and free it.
+        "torch.empty": lambda: torch.empty((4, 4)),
+        "torch.from_numpy": lambda: torch.from_numpy(array),
     }.items():
         call()
         ours, theirs = alternately(call, lambda: torch.add(x, x))
@@ -185,7 +188,7 @@ def dask_reductions():
 
 
 def main():
-    header = ["case", "Opsmith µs", "torch.add µs", "times torch.add"]
+    header = ["case", "µs", "torch.add µs", "times torch.add"]
     table("Calls on 4 x 4 PyTorch tensors", header, tiny_calls())
     table("Large calls", ["case", "NumPy µs", "PyTorch µs", "times NumPy"], large_calls())
     header = ["case", "eager µs", "torch.compile µs", "Opsmith µs", "over eager", "over compile"]

@@ -33,7 +33,7 @@ class Allocator(Record):
 class Stream(Record):
     """Where one call's work goes, and where its memory comes from."""
 
-    device = Field()
+    device = Field()  # Null for the CPU, which has only an `allocator`.
     handle = Field()
-    allocator = Field()
+    allocator = Field()  # For the CPU, DLPack's table for making tensors, or null for arrays.
     held = Field()  # A list of what must not be freed before the call ends.

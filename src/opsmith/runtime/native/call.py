@@ -23,7 +23,7 @@ from opsmith.runtime.native.objects import (
     tuple_item,
     tuple_items,
 )
-from opsmith.runtime.native.streams import close_stream
+from opsmith.runtime.native.streams import close_stream, numpy_stream
 
 
 class Dispatcher(Record):
@@ -84,7 +84,7 @@ def define(module: Module) -> None:
         _vectorcall(b, *b.args)
     with module.function("opsmith_invoke", [I64] * 5, I64) as b:
         table, arguments, variants, mode, record = b.args
-        stream = select(record == b.symbol("_Py_NoneStruct"), 0, contents(record))
+        stream = select(record == b.symbol("_Py_NoneStruct"), numpy_stream(b), contents(record))
         mode = b.call("PyLong_AsLong", mode)
         _return_to_python(_run(b, table, tuple_items(arguments), variants, mode, stream))
     with module.function("opsmith_holds", [I64], I64) as b:
@@ -110,9 +110,10 @@ def _vectorcall(b: Builder, this: Value, arguments: Value, flagged: Value, names
         bound = b.variable(arguments)
         with b.when((given != parameters.count) | (names != 0)):
             bound.set(_bind(b, parameters, arguments, given, names, slowly))
-        result = b.call("call.attempt", this, bound.get(), 0)
-        with b.when(~_is_outcome(result), likely=True):
-            b.ret(result)
+        with b.when(~foreign.leads(bound.get(), parameters.count), likely=True):
+            result = b.call("call.attempt", this, bound.get(), numpy_stream(b))
+            with b.when(~_is_outcome(result), likely=True):
+                b.ret(result)
         result = b.call("call.borrowing", this, bound.get())
         slowly.leave_if(result == Outcome.MISSED)
         b.ret(result)
@@ -139,8 +140,8 @@ def _borrowing(b: Builder, dispatcher: Dispatcher, arguments: Value) -> None:
 def _attempt(b: Builder, dispatcher: Dispatcher, arguments: Value, stream: Value) -> None:
     """A call on arrays, with no help from the adapter. It gives a result or an `Outcome`."""
     parameters = Parameters(contents(dispatcher.parameters))
-    with b.when((dispatcher.on_long_list != 0) & (stream == 0), likely=False), b.block() as short:
-        short.leave_if(~_holds_arrays(first := b.load(arguments)))
+    with b.when(dispatcher.on_long_list != 0, likely=False), b.block() as short:
+        short.leave_if((Stream(stream).device != 0) | ~_holds_arrays(first := b.load(arguments)))
         short.leave_if(Object(first).length < LONG_LIST)
         call = dispatcher.on_long_list, arguments, parameters.count, 0
         with b.when((result := b.call("PyObject_Vectorcall", *call)) != _not_implemented(b)):
@@ -234,9 +235,7 @@ def _dispatch(
     b: Builder, parameters: Parameters, arguments: Value, variants: Value, *manner: Value
 ) -> None:
     watching, stream, queue = manner
-    device = b.variable(0)
-    with b.when(stream != 0):
-        device.set(Stream(stream).device)
+    device = Stream(stream).device
     call, frame = Unpacked(b.stack(Unpacked.size)), Frame(b.stack(Frame.size))
     unpack(call, parameters, arguments, Outcome.MISSED)
     counts, total = (call.key_count, call.word_count, call.array_count), b.variable(0)
@@ -247,7 +246,7 @@ def _dispatch(
     with b.range(0, Object(variants).length) as position, b.block() as unsuited:
         pair = tuple_item(variants, position)
         variant = Variant(contents(tuple_item(pair, 0)))
-        unsuited.leave_if((variant.passed_sum != total.get()) | (variant.device != device.get()))
+        unsuited.leave_if((variant.passed_sum != total.get()) | (variant.device != device))
         with b.range(0, variant.watch_count * watching) as each:
             unsuited.leave_if(~b.call("call.holds", variant.watch(each).address, returns=BOOL))
         call.key_count, call.word_count, call.array_count = counts

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from opsmith.backends.llvm.builder import Builder, Module
 from opsmith.backends.llvm.records import WORD, Field, Record
-from opsmith.backends.llvm.values import Value, select
+from opsmith.backends.llvm.values import Value, maximum, select, trailing_zeros
 from opsmith.ir.dtypes import BOOL, I32, I64, DType
 from opsmith.runtime.foreign import type_code
 from opsmith.runtime.native import objects
@@ -50,8 +50,8 @@ def define(module: Module) -> None:
         _view(b, Tensor(b.args[0]), *b.args[1:])
     with module.function("dlpack.delete", [I64], exported=False) as b:
         _delete(b, Managed(b.args[0]))
-    with module.function("dlpack.export", [I64] * 2, I64, exported=False, inline=False) as b:
-        _export(b, Exchange(b.args[0]), Array(b.args[1]))
+    with module.function("dlpack.tensor", [I64] * 7, I64, exported=False, inline=False) as b:
+        _tensor(b, Exchange(b.args[0]), *b.args[1:])
 
 
 def _view(b: Builder, tensor: Tensor, owner: Value, writable: Value) -> None:
@@ -66,7 +66,7 @@ def _view(b: Builder, tensor: Tensor, owner: Value, writable: Value) -> None:
     with b.range(0, rank) as axis:
         is_empty.set(is_empty.get() | (b.load(tensor.shape, axis * WORD) == 0))
         with b.when(tensor.strides != 0):
-            b.store(strides, axis * WORD, b.load(tensor.strides, axis * WORD) * (code >> 11 & 0x1F))
+            b.store(strides, axis * WORD, b.load(tensor.strides, axis * WORD) * _item_size(code))
     with b.when((tensor.data == 0) & ~is_empty.get(), likely=False):
         b.ret(0)
     # Given no address, NumPy would allocate.
@@ -77,32 +77,64 @@ def _view(b: Builder, tensor: Tensor, owner: Value, writable: Value) -> None:
     b.ret(objects.new_view(kind, descriptor, *layout, data, writable, owner))
 
 
-def _export(b: Builder, exchange: Exchange, array: Array) -> None:
+def new(exchange: Value, dtype: Value, rank: Value, *layout: Value) -> tuple[Value, Value]:
+    """A tensor of the table's library, or null with an error set, and the address of its cells.
+
+    The layout is a shape, strides in bytes or null for row-major order, and the size in bytes.
+    """
+    b, (shape, strides, size) = rank.b, layout
+    data = b.call("opsmith_allocate", size)
+    return b.call("dlpack.tensor", exchange, 0, data, dtype, rank, shape, strides), data
+
+
+def export(exchange: Value, array: Array) -> Value:
     """A tensor of the table's library that keeps the array alive, or null with an error set."""
-    rank, code = array.rank, b.value(0)
+    cells = array.data, array.dtype, array.rank, array.shape, array.strides
+    return exchange.b.call("dlpack.tensor", exchange, retained(array.address), *cells)
+
+
+def _tensor(b: Builder, exchange: Exchange, owner: Value, data: Value, *layout: Value) -> None:
+    """It takes over the reference to the owner, or the memory itself if there is no owner."""
+    (dtype, rank, extents, strides), code = layout, b.value(0)
     managed = Managed(b.call("malloc", Managed.size + 2 * WORD * rank))
-    with b.when(managed.address == 0, likely=False):
+    with b.when((managed.address == 0) | (data == 0), likely=False):
+        _let_go(owner, data)
+        b.run("free", managed.address)
         b.ret(b.call("PyErr_NoMemory"))
     managed.version, managed.flags = _VERSION, 0
-    managed.owner, managed.deleter = retained(array.address), b.symbol("dlpack.delete")
-    dtype = array.dtype
+    managed.owner, managed.deleter = owner, b.symbol("dlpack.delete")
     for each in DType:
         code = select(dtype == int(each), type_code(each), code)
     tensor, shape = Tensor(managed.address_of("tensor")), managed.address + Managed.size
-    tensor.data, tensor.device, tensor.kind, tensor.offset = array.data, CPU, rank | code << 32, 0
-    tensor.shape, tensor.strides = shape, shape + rank * WORD
-    with b.range(0, rank) as axis:
-        b.store(shape, axis * WORD, b.load(array.shape, axis * WORD))
-        b.store(tensor.strides, axis * WORD, b.load(array.strides, axis * WORD) / array.item_size)
+    tensor.data, tensor.device, tensor.kind, tensor.offset = data, CPU, rank | code << 32, 0
+    tensor.shape, tensor.strides, step = shape, shape + rank * WORD, b.variable(1)
+    with b.range(0, rank) as from_last:
+        place = (rank - 1 - from_last) * WORD
+        with b.when(strides != 0):
+            step.set(b.load(strides, place) >> trailing_zeros(_item_size(code)))
+        b.store(shape, place, extent := b.load(extents, place))
+        b.store(tensor.strides, place, step.get())
+        step.set(step.get() * maximum(extent, 1))
     made = b.stack(WORD)
     failed = b.call(exchange.managed_to_object, managed.address, made, returns=I32) != 0
     b.ret(select(failed, 0, b.load(made)))
 
 
+def _item_size(code: Value) -> Value:
+    return code >> 11 & 0x1F
+
+
 def _delete(b: Builder, managed: Managed) -> None:
-    """Any thread may call this, even after Python has shut down."""
-    with b.when(status(b, "Py_IsInitialized") != 0):
-        state = status(b, "PyGILState_Ensure")
-        release(managed.owner)
-        b.run("PyGILState_Release", state)
+    _let_go(managed.owner, Tensor(managed.address_of("tensor")).data)
     b.run("free", managed.address)
+
+
+def _let_go(owner: Value, data: Value) -> None:
+    """Any thread may do this, even after Python has shut down."""
+    b = owner.b
+    with b.when(owner == 0):
+        b.run("opsmith_free", data)
+    with b.when(owner != 0), b.when(status(b, "Py_IsInitialized") != 0):
+        state = status(b, "PyGILState_Ensure")
+        release(owner)
+        b.run("PyGILState_Release", state)

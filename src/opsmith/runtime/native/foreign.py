@@ -1,7 +1,8 @@
 """Calling a kernel on another library's tensors without running Python.
 
-Each tensor is borrowed as a NumPy array whose base it is, the call goes on as usual, and the arrays
-that it gives become tensors. Whatever is out of the ordinary is declined, and so left to Python.
+Each tensor is borrowed as a NumPy array whose base it is, and the call goes on as usual. Its stream
+makes the outputs as tensors if it can, and any arrays that it gives become tensors. Whatever is out
+of the ordinary is declined, and so left to Python.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ from opsmith.runtime.native.objects import (
     retained,
     tuple_item,
 )
-from opsmith.runtime.native.streams import open_stream
+from opsmith.runtime.native.streams import cpu_stream, open_stream
 
 _MAX_NESTING = 4
 
@@ -70,6 +71,17 @@ def define(module: Module) -> None:
             generate(b, *b.args)
 
 
+def leads(arguments: Value, count: Value) -> Value:
+    """Whether the first argument, or the first item of that, is a library's tensor."""
+    b = arguments.b
+    first = b.variable(0)
+    with b.when(count > 0), b.when(~is_array(argument := b.load(arguments)), likely=False):
+        first.set(argument)
+        with b.when(objects.is_sequence(argument)), b.when(Object(argument).length > 0):
+            first.set(b.load(objects.items_of(argument)))
+    return _library_of(first.get()).address != 0
+
+
 def borrow(arguments: Value, count: Value, declined: Label) -> tuple[Value, Value, Value]:
     """A new tuple of the arguments with arrays for their tensors, their library and any stream."""
     b = arguments.b
@@ -85,6 +97,7 @@ def borrow(arguments: Value, count: Value, declined: Label) -> tuple[Value, Valu
             with b.range(0, Object(library.modes).length) as position:
                 mode = tuple_item(library.modes, position)
                 unusual.leave_if(answer(tuple_item(mode, 0)) != tuple_item(mode, 1))
+            stream.set(cpu_stream(library.exchange))
             with b.when(met.device.to(I32) == dlpack.CUDA):
                 allocator = Allocator(library.allocator)
                 stream.set(open_stream(allocator, met.device >> 32, unusual))
@@ -132,10 +145,19 @@ def _return_mapped_if_sequence(value: Value, function: str, *more: Value) -> Non
             b.ret(made)
 
 
+def _is_literal(value: Value) -> Value:
+    is_number = (
+        is_a(value, "PyLong_Type") | is_a(value, "PyFloat_Type") | is_a(value, "PyBool_Type")
+    )
+    return is_number | (value == value.b.symbol("_Py_NoneStruct"))
+
+
 def _borrow(b: Builder, value: Value, origin: Value, depth: Value) -> None:
     # An array among the results must be either new or borrowed.
     with b.when((Object(value).type == numpy(b).array_type) | (depth > _MAX_NESTING)):
         b.ret(0)
+    with b.when(_is_literal(value)):
+        b.ret(retained(value))
     _return_mapped_if_sequence(value, "foreign.borrow", origin, depth + 1)
     library, false = _library_of(value), b.symbol("_Py_FalseStruct")
     with b.when(library.address == 0):
@@ -213,12 +235,10 @@ def _address(b: Builder, tensor: Value) -> None:
 def _restore(b: Builder, value: Value, address: Value) -> None:
     """A kernel's result with a tensor for each array and number, or null with an error set."""
     library = Library(address)
-    with b.when(value == b.symbol("_Py_NoneStruct")):
+    with b.when((Object(value).type == library.wrapper) | (value == b.symbol("_Py_NoneStruct"))):
         b.ret(retained(value))
     _return_mapped_if_sequence(value, "foreign.restore", address)
     with b.when(~is_array(value)):
-        with b.when(_library_of(value).address == address):  # A GPU's output.
-            b.ret(retained(value))
         array = numpy(b).call("PyArray_FromAny", value, 0, *[b.value(0, I32)] * 3, 0)
         with b.when(array == 0):
             b.ret(0)
@@ -228,7 +248,7 @@ def _restore(b: Builder, value: Value, address: Value) -> None:
     with b.when(_library_of(Array(value).base).address == address):
         b.ret(retained(Array(value).base))
     with b.when(library.exchange != 0):
-        b.ret(b.call("dlpack.export", library.exchange, value))
+        b.ret(dlpack.export(library.exchange, Array(value)))
     wrapper = b.call("PyType_GenericAlloc", library.wrapper, 0)
     with b.when(wrapper != 0):
         b.store(wrapper, library.slot, retained(value))

@@ -10,7 +10,8 @@ from opsmith.backends.llvm.builder import Builder, Module
 from opsmith.backends.llvm.records import WORD
 from opsmith.backends.llvm.values import Operand, Value, select
 from opsmith.ir.dtypes import BOOL, F64, I32, I64, U8
-from opsmith.runtime.native import objects, system
+from opsmith.runtime.cuda.records import Stream
+from opsmith.runtime.native import dlpack, objects, system
 from opsmith.runtime.native.interrupts import relock, unlock
 from opsmith.runtime.native.memory import LARGE
 from opsmith.runtime.native.objects import Array, NumPy, numpy, release, retained
@@ -105,6 +106,12 @@ def _fail(
 def _new_output(b: Builder, frame: Frame, slot: Value, dtype: Value, *description: Value) -> None:
     rank, shape, strides, size = description
     relock(frame)
+    with b.when((exchange := Stream(frame.stream).allocator) != 0):
+        tensor, data = dlpack.new(exchange, dtype, *description)
+        with b.when(tensor == 0, likely=False):
+            b.run("PyErr_Clear")
+        keep(frame, slot, tensor)
+        b.ret(select(tensor == 0, 0, data))
     known = numpy(b)
     layout = retained(known.descriptor(dtype)), rank.to(I32), shape, strides, 0, b.value(0, I32), 0
     with pooling(size >= LARGE):
@@ -124,6 +131,12 @@ def _result(b: Builder, frame: Frame, arrays: Value, cursor: Value) -> None:
     for which, table in ((Item.OUTPUT, frame.address_of("outputs")), (Item.ARGUMENT, arrays)):
         with b.when(kind == which):
             b.ret(retained(b.load(table, payload * WORD)))
+    stream, is_number = Stream(frame.stream), (kind == Item.STRONG) | (kind == Item.WEAK)
+    with b.when(is_number & (stream.device == 0) & (stream.allocator != 0)):
+        tensor, data = dlpack.new(stream.allocator, dtype, *map(b.value, (0, 0, 0, WORD)))
+        with b.when(tensor != 0):
+            b.store(data, 0, payload)
+        b.ret(tensor)
     with b.when(kind == Item.STRONG):
         b.ret(numpy(b).call("PyArray_Scalar", item + WORD, numpy(b).descriptor(dtype), 0))
     with b.when(kind == Item.WEAK):

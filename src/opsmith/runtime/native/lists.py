@@ -65,7 +65,7 @@ class _Calls:
             results.set(b.call("PyList_New", self._count.get()))
             end.leave_if(results.get() == 0)
             with (
-                pooling((self._count.get() >= _MANY) & (stream.address == 0)),
+                pooling((self._count.get() >= _MANY) & (stream.allocator == 0)),
                 b.block() as calls,
                 b.range(0, self._count.get()) as position,
             ):
@@ -87,7 +87,7 @@ class _Calls:
             outcome.set(Outcome.READY)
             end.leave_if(b.call("lists.entangled", stretches.address, returns=BOOL))
             outcome.set(0)
-            with b.branch(stream.address == 0) as (on_cpu, on_gpu):
+            with b.branch(stream.device == 0) as (on_cpu, on_gpu):
                 with on_cpu:
                     launch(queue)
                 with on_gpu:

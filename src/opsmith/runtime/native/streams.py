@@ -1,8 +1,8 @@
-"""Finding the stream for a call on a library's CUDA tensors, without running Python."""
+"""The stream for a call on a library's tensors, found without running Python."""
 
 from __future__ import annotations
 
-from opsmith.backends.llvm.builder import Label, Module
+from opsmith.backends.llvm.builder import Builder, Label, Module
 from opsmith.backends.llvm.records import WORD
 from opsmith.backends.llvm.values import Value
 from opsmith.ir.dtypes import I32
@@ -13,6 +13,17 @@ from opsmith.runtime.native.objects import answer, called, contents, release, re
 def define(module: Module) -> None:
     # A dictionary from a GPU's number to its `Device` record and that record's owner.
     module.storage("opsmith_devices", WORD)
+    module.storage("opsmith_numpy_stream", Stream.size)
+
+
+def numpy_stream(b: Builder) -> Value:
+    return b.symbol("opsmith_numpy_stream")
+
+
+def cpu_stream(exchange: Value) -> Value:
+    stream = Stream(exchange.b.stack(Stream.size))
+    stream.device, stream.allocator = 0, exchange
+    return stream.address
 
 
 def open_stream(allocator: Allocator, number: Value, declined: Label) -> Value:
@@ -36,5 +47,5 @@ def open_stream(allocator: Allocator, number: Value, declined: Label) -> Value:
 
 
 def close_stream(stream: Stream) -> None:
-    with stream.address.b.when(stream.address != 0):
+    with stream.address.b.when(stream.device != 0):
         release(stream.held)
