@@ -59,13 +59,13 @@ def test_ordinary_calls_run_no_python():
 def test_results_are_made_as_tensors():
     @opsmith.kernel
     def results(x, n):
-        return np.zeros_like(x), output_tensor((n, 2, n), bool), x[0, 0], n > 0, n * 0.5, n
+        return np.zeros_like(x), output_tensor((n, 2, n), bool), x[0, 0], n > 0, n, n * 0.5
 
     x = numbers(5, 7).half().T
-    expected = (x * 0, torch.zeros(0, 2, 0).bool(), x[0, 0], *map(torch.tensor, (False, 0.0, 0)))
+    expected = (x * 0, torch.zeros(0, 2, 0).bool(), x[0, 0].float(), *map(torch.tensor, (False, 0)))
     for _ in range(2):
         found = results(x, 0)
-        close(found, (*expected[:4], expected[4].double(), expected[5]))
+        close(found, (*expected, expected[-1].double()))
         assert found[0].stride() == x.stride()
     assert runs_natively(lambda: results(x, 3))
     with pytest.raises(MemoryError, match="shape"):
