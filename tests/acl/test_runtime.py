@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from opsmith import acl
-from opsmith.acl import backlog, ordering
+from opsmith.acl import backlog, memo, ordering
 
 TO_DEVICE, TO_HOST = acl.ACL_MEMCPY_HOST_TO_DEVICE, acl.ACL_MEMCPY_DEVICE_TO_HOST
 WITHIN = acl.ACL_MEMCPY_DEVICE_TO_DEVICE
@@ -202,6 +202,7 @@ def test_a_repeatable_executor_takes_new_addresses(device, timing):
 
 def test_launches_that_nothing_waits_for_grow_no_memory(device, monkeypatch):
     monkeypatch.setattr(ordering, "_DEPTH", 100)
+    monkeypatch.setattr(memo, "_MAX_BYTES", 10_000)
     x, pool = device.tensor(VALUES), acl.aclrtMalloc(1 << 16)
 
     def blocks_after(offsets):

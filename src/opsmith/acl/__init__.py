@@ -12,7 +12,7 @@ from typing import Any
 from opsmith.acl import allocation, catalogue, leaks, mapping, phases, transfers, weights  # noqa: F401
 from opsmith.acl.constants import ENUMS
 from opsmith.acl.findings import AclError
-from opsmith.acl.functions import PUBLIC, for_python
+from opsmith.acl.functions import PUBLIC
 from opsmith.operators.aclnn import DECLARATIONS, Declaration
 
 __all__ = ["AclError"]
@@ -35,6 +35,6 @@ def __getattr__(name: str) -> Any:
         for each in DECLARATIONS.values():
             if name in (each.name, *each.planners):
                 for function in phases.phases(each):
-                    _entries[function.name] = each, for_python(function.name, function.body)
+                    _entries[function.name] = each, function.body
                 return _entries[name][1]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

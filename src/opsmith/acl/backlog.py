@@ -16,12 +16,12 @@ from collections.abc import Callable
 _GRACE = 0.0005
 """Seconds in which a host that waits at once gets to the work first."""
 
-jobs: deque[Callable[[], None]] = deque()
+jobs: deque[Callable[[], object]] = deque()
 """The first stays here while it runs. None of them raises."""
 _running = threading.Lock()
 
 
-def defer(job: Callable[[], None]) -> None:
+def defer(job: Callable[[], object]) -> None:
     jobs.append(job)
     if len(jobs) == 1:
         _worker(os.getpid()).put(None)

@@ -4,36 +4,46 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from opsmith.acl import memo, ordering
 from opsmith.acl.constants import Status, aclFormat
 from opsmith.acl.findings import AclError, report
 from opsmith.acl.functions import api
 from opsmith.acl.handles import Handles
-from opsmith.acl.ordering import Stream
+from opsmith.acl.shortcuts import creating, destroying
 from opsmith.acl.views import View, dtype_name, layout_of, numpy_dtype
 
+_serials = itertools.count()
 
-class Tensor:
-    __slots__ = ("resized_by", "room", "view")
 
-    def __init__(self, view: View) -> None:
-        self.view = self.room = view
-        """`room` is as it was described, even after an operator has given it another shape."""
-        self.resized_by: tuple[str, Stream, int] | None = None
+class Tensor(NamedTuple):
+    """Handles that describe the same memory in the same way can share one."""
 
-    def resize(self, shape: Sequence[int], room: View) -> None:
-        old = room.layout
-        layout = layout_of(old.code, tuple(map(int, shape)), (), old.offset, old.format)
-        self.view = View(layout, room.address)
+    serial: int
+    """It stands for the tensor in a call's key."""
+    view: View
+    room: View
+    """As it was described, even after an operator has given it another shape."""
 
-    def move(self, address: int) -> None:
+    def resized(self, shape: Sequence[int], room: View) -> Tensor:
+        if (found := memo.known.get(key := (self.room, room, shape))) is None:
+            old = room.layout
+            layout = layout_of(old.code, tuple(map(int, shape)), (), old.offset, old.format)
+            found = memo.remember(key, _tensor(View(layout, room.address), self.room))
+        return found
+
+    def moved(self, address: int) -> Tensor:
         room = View(self.room.layout, address)
-        self.view = room if self.view is self.room else View(self.view.layout, address)
-        self.room = room
+        return _tensor(room if self.view is self.room else View(self.view.layout, address), room)
+
+
+def _tensor(view: View, room: View) -> Tensor:
+    return Tensor(next(_serials), view, room)
 
 
 TENSORS: Handles[Tensor] = Handles("aclTensor")
@@ -43,18 +53,11 @@ SCALAR_LISTS: Handles[tuple[int, ...]] = Handles("aclScalarList")
 ARRAYS: dict[str, Handles[tuple[Any, ...]]] = {}
 
 
-def items_of(lists: Handles[tuple[int, ...]], table: Handles[Any], handle: int, name: str) -> Any:
-    items = lists.find(handle, name)
-    try:
-        return tuple([table[item] for item in items])
-    except KeyError:
-        return tuple(table.find(item, f"{name}[{n}]") for n, item in enumerate(items))
-
-
 @api(
     "aclTensor *aclCreateTensor(const int64_t viewDims[viewDimsNum], uint64_t viewDimsNum, "
     "aclDataType dataType, const int64_t stride[viewDimsNum], int64_t offset, aclFormat format, "
-    "const int64_t storageDims[storageDimsNum], uint64_t storageDimsNum, void *tensorData)"
+    "const int64_t storageDims[storageDimsNum], uint64_t storageDimsNum, void *tensorData)",
+    shortcut=creating(TENSORS),
 )
 def create_tensor(
     shape: Sequence[int] | None,
@@ -68,7 +71,9 @@ def create_tensor(
     """Null strides are contiguous. The view is checked against its allocation when it is used."""
     steps = () if strides is None else tuple(map(int, strides))
     layout = layout_of(dtype, tuple(map(int, _given(shape, "viewDims"))), steps, offset, format)
-    return TENSORS.add(Tensor(View(layout, data or 0)))
+    if (tensor := memo.known.get(key := (layout, data or 0))) is None:
+        tensor = memo.remember(key, _tensor(view := View(*key), view))
+    return TENSORS.add(tensor)
 
 
 def _shape_for_c(tensor: int) -> tuple[int, int]:
@@ -94,8 +99,8 @@ def _allocator() -> Callable[[int], int]:
 def view_shape(handle: int) -> tuple[int, ...]:
     """Release the array with `delete[]`, or in C with `free`."""
     tensor = TENSORS.find(handle, "tensor")
-    if tensor.resized_by:
-        call, stream, position = tensor.resized_by
+    for stream in ordering.busy:
+        call, position = stream.resized.get(handle, ("", 0))
         if position > stream.done:
             cause = f"the shape of tensor is a result of {call}, which is queued: synchronise first"
             report("aclGetViewShape", cause)
@@ -108,7 +113,11 @@ def _scalar_from_c(address: int, code: int) -> int:
     return SCALARS.add(np.frombuffer(data, dtype).item())
 
 
-@api("aclScalar *aclCreateScalar(void *value, aclDataType dataType)", _scalar_from_c)
+@api(
+    "aclScalar *aclCreateScalar(void *value, aclDataType dataType)",
+    _scalar_from_c,
+    creating(SCALARS),
+)
 def create_scalar(value: float, dtype: int) -> int:
     return SCALARS.add(np.array(value, _scalar_dtype(dtype)).item())
 
@@ -137,11 +146,15 @@ def _add_destroy(table: Handles[Any], name: str, items: Handles[Any] | None = No
                 )
 
     destroy.__doc__ = None if items is None else "Also destroys what it holds."
-    api(f"aclnnStatus aclDestroy{table.type[3:]}(const {table.type} *{name})")(destroy)
+    prototype = f"aclnnStatus aclDestroy{table.type[3:]}(const {table.type} *{name})"
+    api(prototype, shortcut=destroying(table) if items is None else None)(destroy)
 
 
 def _add_create(table: Handles[Any], item_type: str, convert: Callable[[Any], Any]) -> None:
-    @api(f"{table.type} *aclCreate{table.type[3:]}({item_type} value[size], uint64_t size)")
+    prototype = f"{table.type} *aclCreate{table.type[3:]}({item_type} value[size], uint64_t size)"
+
+    # Handles are never reused, so a list of them is not worth remembering.
+    @api(prototype, shortcut=None if "*" in item_type else creating(table))
     def create(values: Sequence[Any] | None) -> int:
         return table.add(tuple(map(convert, _given(values, "value"))))
 

@@ -15,7 +15,9 @@ from opsmith.operators.aclnn import Product
 SOC = "OPSMITH_SOC"
 _DEFAULT_SOC = "Ascend910B3"
 
-_thread = threading.local()
+thread = threading.local()
+"""It has a `null_stream` once it has a device."""
+_NULL_STREAM = ordering.Stream()
 _initialised = False
 
 
@@ -30,7 +32,7 @@ def product_of(soc: str) -> Product:
 
 
 def require_device() -> None:
-    if not getattr(_thread, "has_device", False):
+    if not hasattr(thread, "null_stream"):
         raise AclError(
             "this thread has no device: call aclrtSetDevice on it", Status.ACL_ERROR_RT_CONTEXT_NULL
         )
@@ -84,7 +86,7 @@ def device_count() -> int:
 @api("aclError aclrtSetDevice(int32_t deviceId)")
 def set_device(device: int) -> None:
     _require_exists(device)
-    _thread.has_device = True
+    thread.null_stream = _NULL_STREAM
 
 
 @api("aclError aclrtGetDevice(int32_t &deviceId)")

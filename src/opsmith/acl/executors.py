@@ -2,52 +2,35 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from opsmith.acl import memo, ordering
 from opsmith.acl.constants import Status
-from opsmith.acl.descriptors import TENSOR_LISTS, TENSORS, Tensor, items_of
+from opsmith.acl.descriptors import TENSOR_LISTS, TENSORS
 from opsmith.acl.findings import AclError
 from opsmith.acl.functions import api
 from opsmith.acl.handles import Handles
-from opsmith.acl.memory import heap
-from opsmith.acl.ordering import Work
+from opsmith.acl.memory import Region, heap
+from opsmith.acl.ordering import Stream, Work
 from opsmith.acl.plans import Plan
 from opsmith.acl.streams import stream_of
 from opsmith.acl.views import View
 
 
-class Executor:
-    __slots__ = ("plan", "repeatable", "tensors", "views", "work")
+class Call:
+    """A plan and the memory that it is for. Executors for the same arguments can share one."""
 
-    def __init__(self, plan: Plan, tensors: list[Tensor], views: list[View]) -> None:
-        self.plan, self.tensors, self.views = plan, tensors, views
-        self.repeatable = False
+    __slots__ = ("plan", "views", "work")
+
+    def __init__(self, plan: Plan, views: Sequence[View]) -> None:
+        self.plan, self.views = plan, views
         self.work: Work | None = None
 
-    def prepare(self, address: int | None, size: int) -> Work:
-        region = None
-        if needed := self.plan.workspace_size:
-            if size < needed:
-                message = f"workspaceSize is {size}, but the first phase asked for {needed}"
-                raise AclError(message, Status.ACLNN_ERR_PARAM_INVALID)
-            if not address:
-                raise AclError("workspace is a null pointer", Status.ACLNN_ERR_PARAM_NULLPTR)
-            region = heap.region("workspace", address, needed)
-            if not region.block.on_device:
-                raise AclError("workspace is in host memory, which a kernel cannot reach")
-        self.work = self.plan.work(self.tensors, self.views, region)
-        return self.work
 
-    def rebind(self, tensor: Tensor, name: str, index: int, address: int | None) -> None:
-        """The descriptor picks the argument. The index matters only if it was passed twice."""
-        found = [n for n, each in enumerate(self.tensors) if each is tensor]
-        if not found:
-            message = f"{name} is not an argument of this executor"
-            raise AclError(message, Status.ACLNN_ERR_PARAM_INVALID)
-        tensor.move(address or 0)
-        for position in [index] if index in found else found:
-            layout, room = self.views[position].layout, tensor.room
-            self.views[position] = room if room.layout is layout else View(layout, room.address)
-        self.work = None
-
+Executor = tuple[Call, Literal[True] | None, tuple[Any, ...]]
+"""The call, whether it is repeatable, and the arguments of its first phase."""
 
 EXECUTORS: Handles[Executor] = Handles(
     "aclOpExecutor", "is spent or destroyed: it runs once, unless it is made repeatable"
@@ -58,23 +41,49 @@ def launch(
     name: str, workspace: int | None, size: int, handle: int, stream: int | None = None
 ) -> None:
     """The second phase of every operator."""
-    executor, target = EXECUTORS.find(handle, "executor"), stream_of(stream)
-    work, plan = executor.work, executor.plan
+    (call, is_repeatable, given), target = EXECUTORS.find(handle, "executor"), stream_of(stream)
+    work, plan = call.work, call.plan
     if plan.name != name:
         raise AclError(f"executor is for {plan.name}", Status.ACLNN_ERR_PARAM_INVALID)
     if work is None or plan.workspace_size:
-        work = executor.prepare(workspace, size)
-    target.enqueue(work)
-    if plan.resized is not None:
-        executor.tensors[plan.resized].resized_by = name, target, target.queued
-    if not executor.repeatable:
+        work = call.work = plan.work(call.views, _workspace(plan.workspace_size, workspace, size))
+    result = target.enqueue(work)
+    finish = None if plan.resized is None else functools.partial(_resize, call)
+    if finish and result is not None:
+        finish(target, given, result)
+    if not is_repeatable:
         del EXECUTORS[handle]
+    if not plan.workspace_size and (work[3] or 0) < ordering.LARGE and call not in memo.known:
+        memo.remember(call, (work, finish), len(call.views))
+
+
+def _workspace(needed: int, address: int | None, size: int) -> Region | None:
+    if not needed:
+        return None
+    if size < needed:
+        message = f"workspaceSize is {size}, but the first phase asked for {needed}"
+        raise AclError(message, Status.ACLNN_ERR_PARAM_INVALID)
+    if not address:
+        raise AclError("workspace is a null pointer", Status.ACLNN_ERR_PARAM_NULLPTR)
+    region = heap.region("workspace", address, needed)
+    if not region.block.on_device:
+        raise AclError("workspace is in host memory, which a kernel cannot reach")
+    return region
+
+
+def _resize(call: Call, stream: Stream, given: Sequence[Any], shape: Any) -> None:
+    assert call.plan.resized
+    argument, position = call.plan.resized
+    if (tensor := TENSORS.get(handle := given[argument])) is not None:
+        TENSORS[handle] = tensor.resized(shape, call.views[position])
+        ordering.note_resize(stream, handle, call.plan.name)
 
 
 @api("aclnnStatus aclSetAclOpExecutorRepeatable(aclOpExecutor *executor)")
 def make_repeatable(executor: int) -> None:
     """Works for every operator."""
-    EXECUTORS.find(executor, "executor").repeatable = True
+    call, _, given = EXECUTORS.find(executor, "executor")
+    EXECUTORS[executor] = call, True, given
 
 
 @api("aclnnStatus aclDestroyAclOpExecutor(aclOpExecutor *executor)")
@@ -88,8 +97,7 @@ def destroy_executor(executor: int) -> None:
 )
 def set_address(executor: int, index: int, tensor: int, address: int | None) -> None:
     """`tensor` picks the argument; `index` counts the tensors, and settles a tie."""
-    found = EXECUTORS.find(executor, "executor")
-    found.rebind(TENSORS.find(tensor, "tensor"), "tensor", index, address)
+    _rebind(executor, tensor, "tensor", index, address)
 
 
 @api(
@@ -97,12 +105,33 @@ def set_address(executor: int, index: int, tensor: int, address: int | None) -> 
     "size_t relativeIndex, aclTensorList *tensors, void *addr)"
 )
 def set_item_address(executor: int, index: int, item: int, tensors: int, address: int) -> None:
-    found = EXECUTORS.find(executor, "executor")
-    items = items_of(TENSOR_LISTS, TENSORS, tensors, "tensors")
+    plan = EXECUTORS.find(executor, "executor")[0].plan
+    items = TENSOR_LISTS.find(tensors, "tensors")
     if not 0 <= item < len(items):
         message = f"relativeIndex is {item}, but tensors has {len(items)} items"
         raise AclError(message, Status.ACLNN_ERR_PARAM_INVALID)
-    places = list(found.plan.places.values())
+    places = list(plan.places.values())
     place = places[index] if index < len(places) else None
     position = place.start + item if isinstance(place, slice) else -1
-    found.rebind(items[item], f"tensors[{item}]", position, address)
+    _rebind(executor, items[item], f"tensors[{item}]", position, address)
+
+
+def _rebind(executor: int, handle: int, name: str, index: int, address: int | None) -> None:
+    """The descriptor picks the argument. The index matters only if it was passed twice."""
+    call, is_repeatable, given = EXECUTORS.find(executor, "executor")
+    tensor, plan, found = TENSORS.find(handle, name), call.plan, []
+    for argument, value in zip(plan.listed, given, strict=True):
+        if (place := plan.places.get(argument)) is not None:
+            handles = TENSOR_LISTS.get(value, ()) if isinstance(place, slice) else (value,)
+            pairs = zip(plan.positions(argument), handles, strict=False)
+            found += [position for position, each in pairs if each == handle]
+    if not found:
+        raise AclError(
+            f"{name} is not an argument of this executor", Status.ACLNN_ERR_PARAM_INVALID
+        )
+    TENSORS[handle] = tensor = tensor.moved(address or 0)
+    views, room = list(call.views), tensor.room
+    for position in [index] if index in found else found:
+        layout = views[position].layout
+        views[position] = room if room.layout is layout else View(layout, room.address)
+    EXECUTORS[executor] = Call(plan, views), is_repeatable, given

@@ -6,21 +6,17 @@ through a `T *`. `T name[count]` is an array, which Python gets as a sequence, w
 
 from __future__ import annotations
 
-import functools
-import os
 import re
-import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-from opsmith.acl.findings import AclError
+from opsmith.acl.guard import guarded
+from opsmith.acl.shortcuts import Wrapper
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
-lock = threading.RLock()
-"""Held during every call."""
-os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+POINTER_TYPES = ("aclrtStream", "aclrtEvent", "aclrtDrvMemHandle")
 
 
 class Parameter(NamedTuple):
@@ -37,7 +33,7 @@ class Parameter(NamedTuple):
 class Function(NamedTuple):
     prototype: str
     body: Callable[..., Any]
-    """What C calls."""
+    """What C calls. It has recorded any `AclError` that it raises."""
 
     @property
     def name(self) -> str:
@@ -58,31 +54,22 @@ PUBLIC: dict[str, Callable[..., Any]] = {}
 
 
 def api(
-    prototype: str, from_c: Callable[..., Any] | None = None
+    prototype: str, from_c: Callable[..., Any] | None = None, shortcut: Wrapper | None = None
 ) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]:
     """Add a function to the runtime. C calls `from_c` instead, if raw pointers need reading."""
 
     def register(body: Callable[_P, _T]) -> Callable[_P, _T]:
-        function = Function(prototype, from_c or body)
-        RUNTIME[name := function.name] = function
-        PUBLIC[name] = for_python(name, body)
+        public = exposed(prototype, body, shortcut)
+        PUBLIC[public.name] = public.body
+        RUNTIME[public.name] = exposed(prototype, from_c) if from_c else public
         return body
 
     return register
 
 
-def for_python(name: str, body: Callable[_P, _T]) -> Callable[_P, _T]:
-    @functools.wraps(body)
-    def call(*args: _P.args, **kwargs: _P.kwargs) -> _T:
-        with lock:
-            try:
-                return body(*args, **kwargs)
-            except AclError as error:
-                error.record(name)
-                raise
-
-    call.__name__ = call.__qualname__ = name
-    return call
+def exposed(prototype: str, body: Callable[..., Any], shortcut: Wrapper | None = None) -> Function:
+    call = guarded(Function(prototype, body).name, body)
+    return Function(prototype, shortcut(call) if shortcut else call)
 
 
 def spelled(type: str, name: str) -> str:

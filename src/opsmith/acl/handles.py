@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any, NoReturn, TypeVar
 
 from opsmith.acl.constants import Status
@@ -19,12 +20,12 @@ class Handles(dict[int, _T]):
     def __init__(self, type: str, fate: str = "was destroyed") -> None:
         self.type, self._fate = type, fate
         # Each type has a range of its own, far from any address.
-        self._start = self._last = (0xAC0 + len(TABLES)) << 48
+        self._start = (0xAC0 + len(TABLES)) << 48
+        self.handles = itertools.count(self._start + _STEP, _STEP)
         TABLES.append(self)
 
     def add(self, thing: _T) -> int:
-        self._last = handle = self._last + _STEP
-        self[handle] = thing
+        self[handle := next(self.handles)] = thing
         return handle
 
     def find(self, handle: int | None, name: str) -> _T:
@@ -35,8 +36,10 @@ class Handles(dict[int, _T]):
             self._refuse(handle, name)
 
     def remove(self, handle: int | None, name: str) -> _T:
-        self.find(handle, name)
-        return self.pop(handle or 0)
+        try:
+            return self.pop(handle or 0)
+        except KeyError:
+            self._refuse(handle, name)
 
     def _refuse(self, handle: int | None, name: str) -> NoReturn:
         if not handle:
@@ -46,6 +49,6 @@ class Handles(dict[int, _T]):
                 status = Status.ACL_ERROR_INVALID_PARAM
         else:
             status = Status.ACL_ERROR_INVALID_RESOURCE_HANDLE
-            known = isinstance(handle, int) and self._start < handle <= self._last
+            known = isinstance(handle, int) and self._start < handle < next(self.handles)
             cause = self._fate if known else f"is not an {self.type}"
         raise AclError(f"{name} {cause}", status) from None

@@ -19,6 +19,7 @@ def leaks() -> list[str]:
 
 def finish() -> None:
     """Called at exit, without the lock, which a thread that will never run again may hold."""
+    ordering.catch_up()
     backlog.drain()
     for stream in list(ordering.busy):
         report_unread("exit", stream)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opsmith.acl import memo
 from opsmith.acl.constants import Status
 from opsmith.acl.findings import AclError
 from opsmith.runtime import limits
@@ -65,6 +66,7 @@ class Block:
 
     def discard(self, low: int, high: int) -> None:
         self.losses += 1
+        memo.forget()
         self._pages.madvise(mmap.MADV_DONTNEED, low, high - low)
 
 

@@ -10,6 +10,7 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -34,36 +35,48 @@ _Spans = dict[tuple[int, int, bool], tuple[int, str, Use]]
 
 
 class Stream:
-    __slots__ = ("_log", "_spans", "done", "fault", "queued", "seen", "unread")
+    __slots__ = ("_log", "_spans", "done", "fault", "queued", "resized", "seen", "unread")
 
     def __init__(self) -> None:
         self.queued = self.done = 0
         """How much work has been queued, and how much of it the host has waited for."""
         self.unread = 0
         """The position of the last copy to the host."""
+        self.resized: dict[int, tuple[str, int]] = {}
+        """For the handle of a tensor, the call that gave it its shape, and that call's position."""
         self.seen: Clock = {}
         self.fault: str | None = None
         # Uses are sorted by block only when someone asks, which after a wait no one does.
         self._log: list[tuple[int, str, Sequence[Use]]] = []
         self._spans: dict[Block, _Spans] = defaultdict(dict)
 
-    def enqueue(self, work: Work) -> None:
+    def enqueue(self, work: Work) -> object:
+        """Gives the work's result, if it has run and succeeded."""
         call, run, uses, size = work
         for name, region, _ in uses:
             if region.block.freed:
                 raise AclError(f"{name} {FREED}")
-        busy[self] = None
+        self.note(work)
         if len(busy) > 1:
             report_race(call, uses, self)
-        self.queued = position = self.queued + 1
-        self._log.append((position, call, uses))
-        if not position % _DEPTH:
-            self._forget_the_oldest()
         if backlog.jobs or size is None or size >= LARGE:
             if size is not None and len(backlog.jobs) < _DEPTH:
-                return backlog.defer(functools.partial(self._perform, call, run))
+                backlog.defer(functools.partial(self._perform, call, run))
+                return None
             backlog.drain()
         return self._perform(call, run)
+
+    def note(self, work: Work) -> None:
+        busy[self] = None
+        self.queued = position = self.queued + 1
+        self._log.append((position, work[0], work[2]))
+        if not position % _DEPTH:
+            self._forget_the_oldest()
+
+    def fail(self, call: str, error: Exception) -> None:
+        cause = " ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
+        report(call, f"the kernel raised {cause}")
+        self.fault = self.fault or f"{call} raised {cause}"
 
     def spans(self) -> dict[Block, _Spans]:
         for position, call, uses in self._log:
@@ -77,6 +90,7 @@ class Stream:
         """The host has waited for all of its work."""
         self._log.clear()
         self._spans.clear()
+        self.resized.clear()
         del busy[self]
 
     def clock(self) -> Clock:
@@ -86,22 +100,54 @@ class Stream:
         merged = {s: max(clock.get(s, 0), self.seen.get(s, 0)) for s in clock | self.seen}
         self.seen = {stream: count for stream, count in merged.items() if count > stream.done}
 
-    def _perform(self, call: str, run: Callable[[], object]) -> None:
+    def _perform(self, call: str, run: Callable[[], object]) -> object:
         try:
-            run()
+            return run()
         except Exception as error:
-            cause = " ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
-            report(call, f"the kernel raised {cause}")
-            self.fault = self.fault or f"{call} raised {cause}"
+            self.fail(call, error)
+            return None
 
     def _forget_the_oldest(self) -> None:
-        for uses in self.spans().values():
-            for span in list(itertools.islice(uses, max(len(uses) - _DEPTH, 0))):
-                del uses[span]
+        tables: list[dict[Any, Any]] = [self.resized, *self.spans().values()]
+        for table in tables:
+            for key in list(itertools.islice(table, max(len(table) - _DEPTH, 0))):
+                del table[key]
 
 
 busy: dict[Stream, None] = {}
 """The streams with work that the host has not waited for."""
+recent: list[Any] = []
+"""A stream, and then work that machine code has run on it, which the stream has yet to note.
+
+After work that gave a tensor its shape comes a pair: the tensor's handle, and the call.
+"""
+
+
+def catch_up() -> None:
+    taken: list[Any] = []
+    taken += recent  # Nothing here collects garbage, whose finalisers might catch up first.
+    recent.clear()
+    # Of work that was repeated, only the last time matters.
+    for entry in reversed({id(each): each for each in taken[:0:-1]}.values()):
+        if isinstance(entry[0], int):
+            taken[0].resized[entry[0]] = entry[1], taken[0].queued
+        else:
+            taken[0].note(entry)
+
+
+def note_resize(stream: Stream, tensor: int, call: str) -> None:
+    entry = tensor, call
+    if not recent:
+        recent.append(stream)
+    recent.append(entry)
+
+
+def failed(stream: Stream, call: str, error: BaseException) -> None:
+    """The last of the recent work raised this."""
+    if not isinstance(error, Exception):
+        raise error
+    catch_up()
+    stream.fail(call, error)
 
 
 def wait_for(clock: Clock) -> None:

@@ -12,11 +12,14 @@ from typing import Any
 from opsmith.acl import descriptors
 from opsmith.acl.binding import Binding
 from opsmith.acl.constants import DTYPE_NAMES, Status, aclDataType
-from opsmith.acl.descriptors import SCALAR_LISTS, SCALARS, TENSOR_LISTS, TENSORS, Tensor, items_of
-from opsmith.acl.executors import EXECUTORS, Executor, launch
+from opsmith.acl.descriptors import SCALAR_LISTS, SCALARS, TENSOR_LISTS, TENSORS
+from opsmith.acl.device import thread
+from opsmith.acl.executors import EXECUTORS, Call, launch
 from opsmith.acl.findings import AclError
-from opsmith.acl.functions import Function, spelled
+from opsmith.acl.functions import Function, exposed, spelled
 from opsmith.acl.plans import Place, Plan
+from opsmith.acl.shortcuts import Queueing, Tables, launching, planning
+from opsmith.acl.streams import STREAMS
 from opsmith.acl.views import View, numpy_dtype
 from opsmith.ir.dtypes import DType
 from opsmith.operators.aclnn import Argument, Declaration
@@ -32,12 +35,16 @@ Reader = Callable[[Any, str], Any]
 
 
 def phases(declaration: Declaration) -> list[Function]:
-    listed = [spelled(each.type, name) for name, each in declaration.arguments.items() if each.type]
-    parameters, plan = ", ".join((*listed, *_PLANNED)), _Planner(declaration).plan
-    name = declaration.name
+    name, plan = declaration.name, _Planner(declaration).plan
+    listed = {word: each for word, each in declaration.arguments.items() if each.type}
+    parameters = ", ".join(
+        (*(spelled(each.type, word) for word, each in listed.items()), *_PLANNED)
+    )
+    first = planning(EXECUTORS, tuple(_TABLES.get(_bare(each), ()) for each in listed.values()))
+    second = launching(Queueing(STREAMS, thread, EXECUTORS, name))
     return [
-        *(Function(f"aclnnStatus {first}({parameters})", plan) for first in declaration.planners),
-        Function(f"aclnnStatus {name}({_LAUNCHED})", functools.partial(launch, name)),
+        *(exposed(f"aclnnStatus {x}({parameters})", plan, first) for x in declaration.planners),
+        exposed(f"aclnnStatus {name}({_LAUNCHED})", functools.partial(launch, name), second),
     ]
 
 
@@ -54,7 +61,6 @@ class _Planner:
         if len(given) != len(self._names):
             raise TypeError(f"the arguments are {', '.join(self._names)}")
         values = list(map(operator.call, self._readers, given, self._names))
-        tensors: list[Tensor] = []
         views: list[View] = []
         key: list[Any] = []
         for role, value in zip(self._roles, values):  # noqa: B905
@@ -64,11 +70,9 @@ class _Planner:
                 key.append(repr(value))
             elif type(value) is tuple:
                 key.append(len(value))
-                tensors += value
                 views += [each.view for each in value]
             else:
                 key.append(1)
-                tensors.append(value)
                 views.append(value.room if role is _RESIZED else value.view)
         is_sound = True
         for n, view in enumerate(views):
@@ -84,7 +88,7 @@ class _Planner:
         for label, view in () if is_sound else zip(plan.labels, views, strict=True):
             if view.fault and view.address:  # A null address is for aclSetTensorAddr to fill in.
                 raise AclError(f"{label} {view.fault}", _INVALID)
-        return plan.workspace_size, EXECUTORS.add(Executor(plan, tensors, views))
+        return plan.workspace_size, EXECUTORS.add((Call(plan, views), None, given))
 
     def _validated(self, values: Sequence[Any], views: Sequence[View]) -> Plan:
         places: dict[str, Place] = {}
@@ -115,9 +119,13 @@ def _role(argument: Argument) -> str:
     return _INEXACT if re.search("Scalar|[Ff]loat|double", argument.type) else _EXACT
 
 
+def _bare(argument: Argument) -> str:
+    return argument.type.removeprefix("const ").rstrip(" *")
+
+
 def _reader(argument: Argument) -> Reader:
     """What turns a C value into the kernel's."""
-    read = _READERS.get(argument.type.removeprefix("const ").rstrip(" *"), lambda value, _: value)
+    read = _READERS.get(_bare(argument), lambda value, _: value)
     if not (argument.optional or argument.only or argument.axes):
         return read
     is_pointer = argument.type.endswith("*")
@@ -130,6 +138,15 @@ def _reader(argument: Argument) -> Reader:
         return None if not argument.passed or (argument.axes and not value) else value
 
     return checked
+
+
+def _items(tables: Tables, handle: int, name: str) -> tuple[Any, ...]:
+    lists, table = tables
+    items = lists.find(handle, name)
+    try:
+        return tuple([table[item] for item in items])
+    except KeyError:
+        return tuple(table.find(item, f"{name}[{n}]") for n, item in enumerate(items))
 
 
 def _dtype(code: int, name: str) -> Any:
@@ -146,12 +163,16 @@ def _string(text: str | None, name: str) -> str:
     return sys.intern(text)
 
 
+_TABLES: dict[str, Tables] = {
+    **{table.type: (table,) for table in (TENSORS, SCALARS, *descriptors.ARRAYS.values())},
+    "aclTensorList": (TENSOR_LISTS, TENSORS),
+    "aclScalarList": (SCALAR_LISTS, SCALARS),
+}
 _READERS: dict[str, Reader] = {
-    "aclTensor": TENSORS.find,
-    "aclScalar": SCALARS.find,
-    "aclTensorList": functools.partial(items_of, TENSOR_LISTS, TENSORS),
-    "aclScalarList": functools.partial(items_of, SCALAR_LISTS, SCALARS),
+    **{
+        name: functools.partial(_items, tables) if tables[1:] else tables[0].find
+        for name, tables in _TABLES.items()
+    },
     "aclDataType": _dtype,
     "char": _string,
-    **{name: table.find for name, table in descriptors.ARRAYS.items()},
 }

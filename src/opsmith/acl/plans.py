@@ -11,7 +11,6 @@ import numpy as np
 
 from opsmith.acl.binding import Binding, consult
 from opsmith.acl.checks import check_tensors, report_refusals
-from opsmith.acl.descriptors import Tensor
 from opsmith.acl.findings import AclError
 from opsmith.acl.memory import Region
 from opsmith.acl.ordering import Work
@@ -63,8 +62,10 @@ class Plan:
         self._reshaped: dict[int, tuple[int, ...]] = {}
         self._staged: dict[int, Part] = {}
         self._scratch: dict[str, Part] = {}
-        self.resized: int | None = None
         arguments, groups = declaration.arguments, {}
+        self.listed = [name for name, each in arguments.items() if each.type]
+        self.resized: tuple[int, int] | None = None
+        """The position of the tensor that takes the returned shape: as an argument, and a view."""
         for name, place in places.items():
             found = self.positions(name)
             labels = [
@@ -92,8 +93,8 @@ class Plan:
             if argument.single:
                 self._reshaped |= dict.fromkeys(self.positions(name), ())
             if argument.resized and places[name] is not None:
-                self.resized, self._size = self.positions(name)[0], None
-        self._is_plain = not (self._staged or binding.returned or self.resized is not None)
+                self.resized, self._size = (self.listed.index(name), self.positions(name)[0]), None
+        self._is_plain = not (self._staged or binding.returned)
         self._rehearse(views)
 
     def positions(self, name: str) -> range:
@@ -102,9 +103,7 @@ class Plan:
             return range(place.start, place.stop)
         return range(0) if place is None else range(place, place + 1)
 
-    def work(
-        self, tensors: Sequence[Tensor], views: Sequence[View], workspace: Region | None
-    ) -> Work:
+    def work(self, views: Sequence[View], workspace: Region | None) -> Work:
         uses = [("workspace", workspace, True)] if workspace else []
         for label, view, written in zip(self.labels, views, self._written):  # noqa: B905
             if view.region:
@@ -114,7 +113,7 @@ class Plan:
         values = self._values(views, workspace)
         run: Callable[[], Any] = self._binding.bound(self._binding.kernel, values)
         if not self._is_plain:
-            run = functools.partial(self._deliver, run, tensors, tuple(views), values, workspace)
+            run = functools.partial(self._deliver, run, views, values, workspace)
         return self.name, run, uses, self._size
 
     def _rehearse(self, views: Sequence[View]) -> None:
@@ -170,14 +169,11 @@ class Plan:
     def _deliver(
         self,
         run: Callable[[], Any],
-        tensors: Sequence[Tensor],
         views: Sequence[View],
         values: Mapping[str, Any],
         workspace: Region | None,
-    ) -> None:
+    ) -> Any:
         result = run()
-        if self.resized is not None:
-            tensors[self.resized].resize(result, views[self.resized])
         if names := self._binding.returned:
             results = result if isinstance(result, tuple) else () if result is None else (result,)
             if len(results) != len(names):
@@ -187,6 +183,7 @@ class Plan:
                     _copy(np.asarray(each), values[name])
         for position, part in self._staged.items():
             _spread(part.within(workspace).reshape(-1), views[position].cells)
+        return result
 
 
 @operator()

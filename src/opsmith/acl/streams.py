@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from opsmith.acl.device import require_device
+from typing import cast
+
+from opsmith.acl.device import require_device, thread
 from opsmith.acl.findings import report
 from opsmith.acl.functions import api
 from opsmith.acl.handles import Handles
 from opsmith.acl.ordering import Clock, Stream, wait_for
+from opsmith.acl.shortcuts import Queueing, waiting
 
 STREAMS: Handles[Stream] = Handles("aclrtStream")
 EVENTS: Handles[Clock] = Handles("aclrtEvent")
-_NULL_STREAM = Stream()
 
 
 def stream_of(handle: int | None) -> Stream:
     if handle:
         return STREAMS.find(handle, "stream")
     require_device()
-    return _NULL_STREAM
+    return cast(Stream, thread.null_stream)
 
 
 def report_unread(call: str, stream: Stream) -> None:
@@ -41,7 +43,10 @@ def destroy_stream(handle: int) -> None:
     wait_for(stream.clock())
 
 
-@api("aclError aclrtSynchronizeStream(aclrtStream stream)")
+@api(
+    "aclError aclrtSynchronizeStream(aclrtStream stream)",
+    shortcut=waiting(Queueing(STREAMS, thread)),
+)
 def synchronise_stream(stream: int | None = None) -> None:
     """Returns 507015 if a kernel failed."""
     wait_for(stream_of(stream).clock())

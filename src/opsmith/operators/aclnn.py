@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from opsmith.ir.dtypes import DType
 from opsmith.language.elements import require_dtype
+from opsmith.runtime.dispatch import MAX_PARAMETERS
 
 PARAM_INVALID, TILING_ERROR = 161002, 561002
 INT4 = "int4"
@@ -154,6 +155,8 @@ def aclnn(
     for word in (name, *arguments, *header.split(), *planner.split()):
         if not (word.isascii() and word.isidentifier()):
             raise ValueError(f"{full}: {word!r} cannot be a name in C")
+    if len(arguments) > MAX_PARAMETERS:
+        raise ValueError(f"{full}: an operator has at most {MAX_PARAMETERS} arguments")
     for word, argument in arguments.items():
         if not isinstance(argument, Argument):
             raise TypeError(f"{full}: {word} must be tensor(), output(), INT64 or the like")

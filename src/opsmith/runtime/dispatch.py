@@ -26,7 +26,7 @@ BYTES_CONTENTS = bytes.__basicsize__ - 1
 TUPLE_ITEMS = tuple.__basicsize__  # Python 3.14 keeps a tuple's hash before its items.
 
 _VECTORCALL_SLOT = 16
-_TYPE_FLAGS = 168
+TYPE_FLAGS = 168
 _HAVE_VECTORCALL, _BASETYPE = 1 << 11, 1 << 10
 _MEMBERS_SLOT, _SSIZE_MEMBER, _READ_ONLY = 72, 19, 1
 
@@ -141,7 +141,7 @@ class NativeCallable(_Native):  # type: ignore[misc]
 
     def __init_subclass__(cls) -> None:
         # Python withholds this flag from a class that defines `__call__`.
-        flags = ctypes.c_ulong.from_address(id(cls) + _TYPE_FLAGS)
+        flags = ctypes.c_ulong.from_address(id(cls) + TYPE_FLAGS)
         if flags.value != cls.__flags__:
             raise ImportError("Opsmith needs a standard 64-bit build of CPython")
         flags.value |= _HAVE_VECTORCALL

@@ -1,127 +1,140 @@
-"""The Python side of the C library: each exported function calls one of these wrappers."""
+"""The Python side of the C library: what `native/crossing.py` needs to know of each function."""
 
 from __future__ import annotations
 
+import ctypes
+import enum
 import functools
-import operator
-import os
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from opsmith.acl import shortcuts
 from opsmith.acl.catalogue import declared_in
-from opsmith.acl.constants import Status
+from opsmith.acl.constants import ENUMS, Status
 from opsmith.acl.findings import AclError
-from opsmith.acl.functions import RUNTIME, Function, Parameter, lock
+from opsmith.acl.functions import POINTER_TYPES, RUNTIME, Function
+from opsmith.acl.guard import lock
 from opsmith.acl.leaks import finish
 from opsmith.acl.phases import phases
 from opsmith.operators.aclnn import DECLARATIONS
+from opsmith.runtime import dispatch
 
-STATUS_TYPES = ("aclError", "aclnnStatus")
 STRING = "const char *"
-FINISH = "opsmith_finish"
-_MAX_LENGTH = 1 << 24
+FIND, FINISH = "opsmith_find", "opsmith_finish"
+MAX_LENGTH = 1 << 24
 
+_STATUS_TYPES = ("aclError", "aclnnStatus")
 _strings = threading.local()
 
+Origin = tuple[str, str, str]
+"""The source, the operator and the prototype of one of its phases."""
 
-def connect(ffi: Any, operators: Mapping[str, tuple[str, str, str]]) -> None:
-    """`operators` gives each function's source, operator and prototype.
 
-    A source is imported when one of its functions is first called, so that start-up stays short.
-    """
-    for name, function in RUNTIME.items():
-        ffi.def_extern(name)(_wrapper(ffi, function))
-    for name, entry in operators.items():
-        ffi.def_extern(name)(functools.partial(_first_call, ffi, name, *entry))
+class Kind(enum.IntEnum):
+    """What a C value becomes in Python. Handles and addresses are unsigned."""
+
+    UNSIGNED = 0
+    SIGNED = 1
+    BOOL = 2
+    FLOAT = 3
+    DOUBLE = 4
+    TEXT = 5
+
+
+def plain(type: str) -> str:
+    """A type that is passed in the same way, and needs no header of ours."""
+    if type in ENUMS or type in _STATUS_TYPES:
+        return "int32_t"
+    is_pointer = type != STRING and ("*" in type or type in POINTER_TYPES)
+    return "uint64_t" if is_pointer else type if type == STRING else type.removeprefix("const ")
+
+
+def kind_of(type: str) -> Kind:
+    others = {"bool": Kind.BOOL, "float": Kind.FLOAT, "double": Kind.DOUBLE, STRING: Kind.TEXT}
+    return others.get(type := plain(type), Kind.SIGNED if type[:3] == "int" else Kind.UNSIGNED)
+
+
+def connect(ffi: Any, operators: Mapping[str, Origin]) -> None:
+    """A source is imported when one of its functions is first called, to keep start-up short."""
+
+    @functools.cache
+    def export(name: str) -> _Export:
+        return _Export(RUNTIME.get(name) or _phase(*operators[name]))
+
+    def find(name: Any) -> int:
+        with lock:
+            return dispatch.address(export(ffi.string(name).decode()).record)
+
+    ffi.def_extern(FIND)(find)
     ffi.def_extern(FINISH)(finish)
 
 
-def _first_call(ffi: Any, name: str, source: str, owner: str, prototype: str, *args: Any) -> Any:
-    with lock:
-        try:
-            declared_in(source)
-            found = phases(DECLARATIONS[owner]) if owner in DECLARATIONS else []
-            function = next((each for each in found if each.prototype == prototype), None)
-            if function is None:
-                raise ValueError("its declaration has changed, so run `opsmith sdk` again")
-        except Exception as error:
-            return AclError(f"{source}: {error}", Status.ACLNN_ERR_INNER).record(name)
-        ffi.def_extern(name)(wrapper := _wrapper(ffi, function))
-    return wrapper(*args)
+def _phase(source: str, owner: str, prototype: str) -> Function:
+    try:
+        declared_in(source)
+        for function in phases(DECLARATIONS[owner]) if owner in DECLARATIONS else ():
+            if function.prototype == prototype:
+                return function
+        cause = "its declaration has changed, so run `opsmith sdk` again"
+    except Exception as error:
+        cause = str(error)
+
+    def refuse(*given: Any) -> None:
+        (error := AclError(f"{source}: {cause}", Status.ACLNN_ERR_INNER)).record(function.name)
+        raise error
+
+    return (function := Function(prototype, refuse))
 
 
-def _wrapper(ffi: Any, function: Function) -> Callable[..., Any]:
-    name, body = function.name, _marshalled(ffi, function)
-    acquire, release = lock.acquire, lock.release  # Quicker than `with`.
-    gives_status = function.returns in STATUS_TYPES
+class _Export:
+    def __init__(self, function: Function) -> None:
+        self._function, parameters = function, function.parameters
+        self._kept = _for_c(function), self._failed
+        positions = {each.name: n for n, each in enumerate(parameters)}
+        lengths = {each.length for each in parameters}
+        taken = [x for x in parameters if not x.is_result and x.name not in lengths]
+        results = [x for x in parameters if x.is_result]
+        words = [shortcuts.symbols()["opsmith_acl_cross"], *map(id, self._kept)]
+        words += len(taken), len(results)
+        for each in (*taken, *results):
+            size = ctypes.sizeof(getattr(ctypes, f"c_{_ctypes_name(each.type)}"))
+            words += positions[each.name], kind_of(each.type), size, positions.get(each.length, -1)
+        self.record = dispatch.words(words)
 
-    def call(*args: Any) -> Any:
-        acquire()
-        try:
-            return body(*args) or 0
-        except AclError as error:
-            return error.record(name) * gives_status
-        except Exception as error:
-            failure = AclError(repr(error), Status.ACL_ERROR_INTERNAL_ERROR)
-            return failure.record(name) * gives_status
-        finally:
-            release()
-
-    return call
-
-
-def _marshalled(ffi: Any, function: Function) -> Callable[..., Any]:
-    """The body, taking C's arguments. Handles and addresses arrive as integers already."""
-    body, parameters = function.body, function.parameters
-    if function.returns == STRING:
-        return lambda: _kept(ffi, function.name, body())
-    names, lengths = [each.name for each in parameters], {each.length for each in parameters}
-    results = [n for n, each in enumerate(parameters) if each.is_result]
-    passed = [n for n, name in enumerate(names) if n not in results and name not in lengths]
-    readers = [
-        (slot, _reader(ffi, parameters[n], n, names))
-        for slot, n in enumerate(passed)
-        if parameters[n].length or parameters[n].type == STRING
-    ]
-    if not (results or readers):
-        return body
-    is_aclnn = function.returns == "aclnnStatus"
-    null = Status.ACLNN_ERR_PARAM_NULLPTR if is_aclnn else Status.ACL_ERROR_INVALID_PARAM
-
-    def call(*args: Any) -> Any:
-        for position in results:
-            if not args[position]:
-                raise AclError(f"{names[position]} is a null pointer", null)
-        values = [args[position] for position in passed]
-        for slot, read in readers:
-            values[slot] = read(args)
-        value = body(*values)
-        if not results:
-            return value
-        for slot, each in enumerate(value if len(results) > 1 else (value,)):
-            args[results[slot]][0] = each
-        return 0
-
-    return call
+    def _failed(self, cause: BaseException | int, word: int = 0) -> int:
+        """What C gets for an exception, or for a null result or a wild length at some position."""
+        function = self._function
+        if isinstance(cause, AclError):
+            status = cause.status
+        elif isinstance(cause, BaseException):
+            status = AclError(repr(cause), Status.ACL_ERROR_INTERNAL_ERROR).record(function.name)
+        else:
+            name, is_aclnn = function.parameters[cause].name, function.returns == "aclnnStatus"
+            error = AclError(
+                f"{name} is {word}, which is too many" if word else f"{name} is a null pointer"
+            )
+            if is_aclnn and not word:
+                error.status = int(Status.ACLNN_ERR_PARAM_NULLPTR)
+            status = error.record(function.name)
+        return status * (function.returns in _STATUS_TYPES)
 
 
-def _reader(ffi: Any, parameter: Parameter, position: int, names: list[str]) -> Callable[..., Any]:
-    if not parameter.length:
-        return lambda args: os.fsdecode(ffi.string(args[position])) if args[position] else None
-    pick = operator.itemgetter(position, names.index(parameter.length))
-
-    def read(args: tuple[Any, ...]) -> Any:
-        pointer, length = pick(args)
-        if length > _MAX_LENGTH:
-            raise AclError(f"{parameter.length} is {length}, which is too many")
-        return ffi.unpack(pointer, length) if pointer else None if length else ()
-
-    return read
+def _ctypes_name(type: str) -> str:
+    return (
+        "char_p" if type == STRING else plain(type).replace("size_t", "uint64").removesuffix("_t")
+    )
 
 
-def _kept(ffi: Any, name: str, text: str) -> Any:
-    """A C string that lasts until this thread gets another text from the same function."""
-    if vars(_strings).get(name, (None,))[0] != text:
-        vars(_strings)[name] = text, ffi.new("char[]", text.encode(errors="backslashreplace"))
-    return vars(_strings)[name][1]
+def _for_c(function: Function) -> Callable[..., Any]:
+    """A string lasts until this thread gets another text from the same function."""
+    if function.returns != STRING:
+        return function.body
+
+    def string() -> int:
+        text, kept = function.body().encode(errors="backslashreplace"), vars(_strings)
+        if kept.get(function.name) != text:
+            kept[function.name] = text
+        return dispatch.address(kept[function.name])
+
+    return string

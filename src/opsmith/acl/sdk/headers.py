@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from opsmith.acl.constants import ENUMS, Status
-from opsmith.acl.functions import RUNTIME, Function, spelled
+from opsmith.acl.functions import POINTER_TYPES, RUNTIME, Function, spelled
 from opsmith.acl.handles import TABLES
 from opsmith.acl.phases import phases
 from opsmith.operators.aclnn import Declaration
-
-POINTER_TYPES = ("aclrtStream", "aclrtEvent", "aclrtDrvMemHandle")
 
 _RECORDS = """\
 typedef struct aclrtMemLocation {

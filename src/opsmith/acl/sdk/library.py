@@ -12,12 +12,10 @@ from pathlib import Path
 
 import opsmith
 from opsmith.acl.catalogue import everything
-from opsmith.acl.constants import ENUMS
 from opsmith.acl.functions import RUNTIME, Function
 from opsmith.acl.phases import phases
 from opsmith.acl.sdk import toolchain
-from opsmith.acl.sdk.bridge import FINISH, STATUS_TYPES, STRING
-from opsmith.acl.sdk.headers import POINTER_TYPES
+from opsmith.acl.sdk.bridge import FIND, FINISH, Origin, kind_of, plain
 from opsmith.runtime import cache
 
 FILE_NAME = f"libascendcl{toolchain.SUFFIX}"
@@ -26,6 +24,7 @@ FILE_NAME = f"libascendcl{toolchain.SUFFIX}"
 # every function return 0, which is ACL_SUCCESS, so a failure ends the program instead.
 _START = """
 #include <dlfcn.h>
+#include <stdbool.h>
 
 /* cffi locks on a field of PyCapsule_Type, which a running Python 3.11 may have set for good. */
 PyTypeObject opsmith_lock;
@@ -66,6 +65,33 @@ __attribute__((destructor)) static void opsmith_stop(void) {
     if (_cffi_call_python != &_cffi_start_and_call_python && Py_IsInitialized())
         %(finish)s();
 }
+
+typedef union {
+    uint64_t UNSIGNED;
+    int64_t SIGNED;
+    bool BOOL;
+    float FLOAT;
+    double DOUBLE;
+    const char *TEXT;
+} opsmith_word;
+typedef struct opsmith_export {
+    uint64_t (*cross)(struct opsmith_export *, opsmith_word *);
+} opsmith_export;
+static uintptr_t %(find)s(const char *);
+
+/* cffi starts Python if need be, and gives a new thread a state that lasts as long as it does. */
+static uint64_t opsmith_call(opsmith_export **found, const char *name, opsmith_word *words) {
+    if (!*found || !PyGILState_GetThisThreadState())
+        *found = (opsmith_export *)%(find)s(name);
+    opsmith_check(!*found);
+    return (*found)->cross(*found, words);
+}
+"""
+_FUNCTION = """
+%(returns)s %(name)s(%(parameters)s) {
+    static opsmith_export *found;
+    return (%(returns)s)opsmith_call(&found, "%(name)s", (opsmith_word[]){%(words)s});
+}
 """
 _CONNECT = """
 try:
@@ -94,7 +120,7 @@ def identity(files: Sequence[str]) -> object:
     return sys.executable, _search_path(), toolchain.setting("CC"), operators
 
 
-def _operators(files: Sequence[str]) -> dict[str, tuple[str, str, str]]:
+def _operators(files: Sequence[str]) -> dict[str, Origin]:
     return {
         function.name: (source, declaration.name, function.prototype)
         for source, declarations in everything(files).items()
@@ -132,31 +158,31 @@ def _generate(source: Path, python: Path, files: Sequence[str]) -> None:
 
     operators, ffi = _operators(files), cffi.FFI()
     declared = (Function(prototype, print) for _, _, prototype in operators.values())
-    ffi.embedding_api("\n".join(map(_lowered, (*RUNTIME.values(), *declared))))
-    ffi.cdef(f'extern "Python" void {FINISH}(void);')
+    ffi.embedding_api("")
+    ffi.cdef(f'extern "Python" {{ uintptr_t {FIND}(const char *); void {FINISH}(void); }}')
     ffi.embedding_init_code(_CONNECT.format(operators=operators))
     values = {
         "executable": _literal(sys.executable),
         "library": _literal(str(python)),
         "paths": ", ".join(map(_literal, _search_path())),
+        "find": FIND,
         "finish": FINISH,
     }
-    ffi.set_source("_opsmith_acl", _START % values)
+    functions = map(_definition, (*RUNTIME.values(), *declared))
+    ffi.set_source("_opsmith_acl", "".join([_START % values, *functions]))
     with contextlib.redirect_stdout(io.StringIO()):
         ffi.emit_c_code(str(source))
 
 
-def _lowered(function: Function) -> str:
-    """The same calling convention with integers for pointers, which cffi converts much faster."""
-
-    def plain(type: str) -> str:
-        if type in ENUMS or type in STATUS_TYPES:
-            return "int"
-        is_pointer = type != STRING and ("*" in type or type in POINTER_TYPES)
-        return "uintptr_t" if is_pointer else type
-
-    listed = [plain(p.type) + "*" * (p.is_result or bool(p.length)) for p in function.parameters]
-    return f"{plain(function.returns)} {function.name}({', '.join(listed) or 'void'});"
+def _definition(function: Function) -> str:
+    types = ["uint64_t" if p.is_result or p.length else plain(p.type) for p in function.parameters]
+    words = (f"{{.{kind_of(type).name} = a{n}}}" for n, type in enumerate(types))
+    return _FUNCTION % {
+        "returns": plain(function.returns),
+        "name": function.name,
+        "parameters": ", ".join(f"{type} a{n}" for n, type in enumerate(types)) or "void",
+        "words": ", ".join(words) or "{0}",
+    }
 
 
 def _literal(text: str) -> str:

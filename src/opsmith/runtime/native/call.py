@@ -16,6 +16,7 @@ from opsmith.runtime.native.objects import (
     Object,
     called,
     contents,
+    packed,
     pass_to_python,
     release,
     retained,
@@ -326,4 +327,4 @@ def _describe(b: Builder, table: Value, arguments: Value, arrays: Value) -> None
     key, words = (
         b.call("PyBytes_FromStringAndSize", call.address_of(n), c * WORD) for n, c in parts
     )
-    b.ret(objects.pair(key, words))
+    b.ret(packed(key, words))

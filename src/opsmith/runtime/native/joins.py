@@ -30,7 +30,7 @@ def _end_to_end(b: Builder, arrays: Value, axis: Value) -> None:
             unusual.leave_if((start := b.call("PyLong_FromLongLong", total.get())) == 0)
             b.store(Object(starts).items, position * WORD, start)
             with b.when(position == count):
-                b.ret(objects.pair(starts, kinds))
+                b.ret(objects.packed(starts, kinds))
             unusual.leave_if(~is_array((array := Array(tuple_item(arrays, position))).address))
             unusual.leave_if(array.rank != first.rank)
             with b.range(0, first.rank) as d:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
+import operator
+
 import numpy as np
 
 from opsmith.backends.llvm.builder import Builder
 from opsmith.backends.llvm.records import WORD, Field, Record
 from opsmith.backends.llvm.values import Operand, Value, select
 from opsmith.ir.dtypes import I32, I64, U8, DType
-from opsmith.runtime.dispatch import BYTES_CONTENTS, TUPLE_ITEMS
+from opsmith.runtime.dispatch import BYTES_CONTENTS, TUPLE_ITEMS, TYPE_FLAGS
 
 NUMPY_FUNCTIONS = {
     "PyArray_Scalar": 60,
@@ -19,6 +22,8 @@ NUMPY_FUNCTIONS = {
 ARRAY_TYPE_INDEX = 2
 MAX_TYPE_NUMBER = 1024
 MAX_SCALAR_TYPES = 32
+
+INT_SUBCLASS, TUPLE_SUBCLASS = 1 << 24, 1 << 26
 
 _ALIGNED, _WRITEABLE = 0x100, 0x400
 
@@ -139,21 +144,17 @@ def is_sequence(pointer: Value) -> Value:
     return is_a(pointer, "PyList_Type") | is_a(pointer, "PyTuple_Type")
 
 
-def pair(first: Value, second: Value) -> Value:
-    """A tuple that takes over two references, or null if anything is."""
-    b = first.b
-    made = b.variable(0)
-    with b.when((first != 0) & (second != 0)):
-        made.set(b.call("PyTuple_New", 2))
-    for position, item in enumerate((first, second)):
-        with b.when(made.get() != 0):
-            b.store(tuple_items(made.get()), position * WORD, retained(item))
-        release(item)
-    return made.get()
-
-
 def is_a(pointer: Value, type_symbol: str) -> Value:
     return Object(pointer).type == pointer.b.symbol(type_symbol)
+
+
+def has_flag(pointer: Value, flag: int) -> Value:
+    """Whether an object's type has it."""
+    return pointer.b.load(Object(pointer).type, TYPE_FLAGS) & flag != 0
+
+
+def none(b: Builder) -> Value:
+    return b.symbol("_Py_NoneStruct")
 
 
 def retained(pointer: Value) -> Value:
@@ -188,6 +189,42 @@ def called(function: Value, *arguments: Value) -> Value:
     for argument in arguments:
         release(argument)
     return result.get()
+
+
+def packed(*items: Value) -> Value:
+    """A tuple that takes over the references, or null if anything is."""
+    b = items[0].b
+    made = b.variable(0)
+    with b.when(functools.reduce(operator.and_, (item != 0 for item in items))):
+        made.set(b.call("PyTuple_New", len(items)))
+    for position, item in enumerate(items):
+        with b.branch(made.get() != 0, likely=True) as (kept, dropped):
+            with kept:
+                b.store(tuple_items(made.get()), position * WORD, item)
+            with dropped:
+                release(item)
+    return made.get()
+
+
+def tuple_of(start: Value, count: Value) -> Value:
+    """A new tuple of the objects at an address, or null."""
+    b = start.b
+    with b.when((made := b.call("PyTuple_New", count)) != 0), b.range(0, count) as position:
+        b.store(tuple_items(made), position * WORD, retained(b.load(start, position * WORD)))
+    return made
+
+
+def caught(b: Builder) -> Value:
+    """A new reference to the exception that is being raised, which no longer is."""
+    places = [b.stack(WORD) for _ in range(3)]
+    b.run("PyErr_Fetch", *places)
+    b.run("PyErr_NormalizeException", *places)
+    kind, error, traceback = map(b.load, places)
+    with b.when(traceback != 0):
+        b.call("PyException_SetTraceback", error, traceback, returns=I32)
+    release(kind)
+    release(traceback)
+    return error
 
 
 def pass_to_python(this: Value, *vectorcall: Value) -> None:
