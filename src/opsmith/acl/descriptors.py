@@ -99,7 +99,7 @@ def _allocator() -> Callable[[int], int]:
 def view_shape(handle: int) -> tuple[int, ...]:
     """Release the array with `delete[]`, or in C with `free`."""
     tensor = TENSORS.find(handle, "tensor")
-    for stream in ordering.busy:
+    for stream in ordering.unsettled():
         call, position = stream.resized.get(handle, ("", 0))
         if position > stream.done:
             cause = f"the shape of tensor is a result of {call}, which is queued: synchronise first"
@@ -108,9 +108,13 @@ def view_shape(handle: int) -> tuple[int, ...]:
 
 
 def _scalar_from_c(address: int, code: int) -> int:
-    dtype = _scalar_dtype(code)
-    data = ctypes.string_at(_given(address or None, "value"), dtype.itemsize)
-    return SCALARS.add(np.frombuffer(data, dtype).item())
+    data = ctypes.string_at(_given(address or None, "value"), _scalar_dtype(code).itemsize)
+    return SCALARS.add(_number(data, code))
+
+
+@functools.lru_cache(maxsize=256)
+def _number(data: bytes, code: int) -> Any:
+    return np.frombuffer(data, _scalar_dtype(code)).item()
 
 
 @api(
@@ -122,6 +126,7 @@ def create_scalar(value: float, dtype: int) -> int:
     return SCALARS.add(np.array(value, _scalar_dtype(dtype)).item())
 
 
+@functools.cache
 def _scalar_dtype(code: int) -> np.dtype[Any]:
     if (name := dtype_name(code)).startswith(("int4", "complex")):
         raise AclError(f"a scalar cannot have dtype {name}", Status.ACL_ERROR_UNSUPPORTED_DATA_TYPE)

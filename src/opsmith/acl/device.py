@@ -127,4 +127,4 @@ def enable_peer_access(peer: int, flags: int = 0) -> None:
 
 
 def _wait_for_all() -> None:
-    ordering.wait_for({stream: stream.queued for stream in ordering.busy})
+    ordering.wait_for({stream: stream.queued for stream in ordering.unsettled()})

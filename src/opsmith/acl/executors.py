@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from opsmith.acl import memo, ordering
 from opsmith.acl.constants import Status
@@ -54,7 +54,9 @@ def launch(
     if not is_repeatable:
         del EXECUTORS[handle]
     if not plan.workspace_size and (work[3] or 0) < ordering.LARGE and call not in memo.known:
-        memo.remember(call, (work, finish), len(call.views))
+        run = cast("functools.partial[Any]", work[1])
+        vectorcall = run.func, (*run.args, *run.keywords.values()), tuple(run.keywords)
+        memo.remember(call, (work, finish, *vectorcall), len(call.views))
 
 
 def _workspace(needed: int, address: int | None, size: int) -> Region | None:

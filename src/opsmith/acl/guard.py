@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 from opsmith.acl.findings import AclError
-from opsmith.acl.ordering import catch_up, recent
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -19,13 +18,11 @@ os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_
 
 
 def guarded(name: str, body: Callable[_P, _T]) -> Callable[_P, _T]:
-    """It runs alone, on streams that are up to date, and its error is recorded under `name`."""
+    """It runs alone, and its error is recorded under `name`."""
 
     @functools.wraps(body)
     def call(*args: _P.args, **kwargs: _P.kwargs) -> _T:
         with lock:
-            if recent:
-                catch_up()
             try:
                 return body(*args, **kwargs)
             except AclError as error:

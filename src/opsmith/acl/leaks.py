@@ -19,9 +19,8 @@ def leaks() -> list[str]:
 
 def finish() -> None:
     """Called at exit, without the lock, which a thread that will never run again may hold."""
-    ordering.catch_up()
     backlog.drain()
-    for stream in list(ordering.busy):
+    for stream in ordering.unsettled():
         report_unread("exit", stream)
     if found := leaks():
         report("exit", f"never released: {', '.join(found)}")

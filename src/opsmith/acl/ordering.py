@@ -32,6 +32,8 @@ Work = tuple[str, Callable[[], object], Sequence[Use], int | None]
 Clock = dict["Stream", int]
 _Spans = dict[tuple[int, int, bool], tuple[int, str, Use]]
 """For some bytes of a block, read or written: the position, the call and the use of the latest."""
+_NOTHING: Work = "", lambda: None, (), 0
+"""Noting it makes a stream busy."""
 
 
 class Stream:
@@ -56,6 +58,7 @@ class Stream:
         for name, region, _ in uses:
             if region.block.freed:
                 raise AclError(f"{name} {FREED}")
+        _catch_up()
         self.note(work)
         if len(busy) > 1:
             report_race(call, uses, self)
@@ -94,6 +97,7 @@ class Stream:
         del busy[self]
 
     def clock(self) -> Clock:
+        _catch_up()
         return self.seen | {self: self.queued}
 
     def follow(self, clock: Clock) -> None:
@@ -123,16 +127,22 @@ After work that gave a tensor its shape comes a pair: the tensor's handle, and t
 """
 
 
-def catch_up() -> None:
-    taken: list[Any] = []
-    taken += recent  # Nothing here collects garbage, whose finalisers might catch up first.
-    recent.clear()
-    # Of work that was repeated, only the last time matters.
-    for entry in reversed({id(each): each for each in taken[:0:-1]}.values()):
-        if isinstance(entry[0], int):
-            taken[0].resized[entry[0]] = entry[1], taken[0].queued
-        else:
-            taken[0].note(entry)
+def unsettled() -> list[Stream]:
+    _catch_up()
+    return list(busy)
+
+
+def _catch_up() -> None:
+    # Machine code drops the recent work, without the lock, only while no stream is busy.
+    for stream in recent[:1]:
+        stream.note(_NOTHING)
+        entries = {id(each): each for each in recent[:0:-1]}  # Only the last repeat matters.
+        recent.clear()
+        for entry in reversed(entries.values()):
+            if isinstance(entry[0], int):
+                stream.resized[entry[0]] = entry[1], stream.queued
+            else:
+                stream.note(entry)
 
 
 def note_resize(stream: Stream, tensor: int, call: str) -> None:
@@ -146,7 +156,7 @@ def failed(stream: Stream, call: str, error: BaseException) -> None:
     """The last of the recent work raised this."""
     if not isinstance(error, Exception):
         raise error
-    catch_up()
+    stream.note(_NOTHING)
     stream.fail(call, error)
 
 
@@ -164,7 +174,7 @@ def wait_for(clock: Clock) -> None:
 
 def report_race(call: str, uses: Sequence[Use], own: Stream | None = None) -> None:
     """Report the first clash with work that `own`, or else the host, has not waited for."""
-    for stream in (each for each in busy if each is not own):
+    for stream in (each for each in unsettled() if each is not own):
         waited, spans = max(stream.done, own.seen.get(stream, 0) if own else 0), stream.spans()
         for name, (block, low, high, cells), writes in uses:
             for position, by, (other, earlier, wrote) in spans.get(block, {}).values():
@@ -182,5 +192,5 @@ def report_race(call: str, uses: Sequence[Use], own: Stream | None = None) -> No
 
 
 def forget(block: Block) -> None:
-    for stream in busy:
+    for stream in unsettled():
         stream.spans().pop(block, None)

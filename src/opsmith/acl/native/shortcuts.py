@@ -11,7 +11,7 @@ from opsmith.acl.native.keys import found_in, is_null
 from opsmith.acl.shortcuts import Making, Queueing
 from opsmith.backends.llvm.builder import Builder, Label, Module, Variable
 from opsmith.backends.llvm.records import WORD
-from opsmith.backends.llvm.values import Value
+from opsmith.backends.llvm.values import Value, select
 from opsmith.ir.dtypes import I64
 from opsmith.runtime.native.objects import (
     Object,
@@ -119,7 +119,7 @@ def _launch(this: Value, arguments: Value, count: Value, declined: Label) -> Non
         unusual.leave_if((executor := found_in(parts.executors, handle)) == 0)
         call, repeatable, given = (tuple_item(executor, position) for position in range(3))
         unusual.leave_if((entry := b.call("PyDict_GetItem", parts.known, call)) == 0)
-        work, finish = tuple_item(entry, 0), tuple_item(entry, 1)
+        work, finish, kernel, values, names = (tuple_item(entry, n) for n in range(5))
         unusual.leave_if(tuple_item(work, 0) != parts.name)
         with b.when(Object(recent).length == 0):
             _append(recent, stream, unusual)
@@ -127,7 +127,9 @@ def _launch(this: Value, arguments: Value, count: Value, declined: Label) -> Non
         kept = retained(executor), retained(entry), retained(stream)
         with b.when(repeatable == none(b)):
             status(b, "PyDict_DelItem", parts.executors, handle)
-        result.set(b.call("PyObject_CallNoArgs", tuple_item(work, 1)))
+        named = Object(names).length
+        passed = tuple_items(values), Object(values).length - named, select(named > 0, names, 0)
+        result.set(b.call("PyObject_Vectorcall", kernel, *passed))
         with b.when((result.get() != 0) & (finish != none(b))):
             result.set(called(finish, retained(stream), retained(given), result.get()))
         with b.when(result.get() == 0, likely=False):
@@ -141,11 +143,13 @@ def _wait(this: Value, arguments: Value, count: Value, declined: Label) -> None:
     b = this.b
     parts = _Named(b.load(this, _PARTS), Queueing)
     declined.leave_if(count != 1)
-    with _locked(parts, declined) as (result, unusual):
-        _stream(parts, b.load(arguments), unusual)
-        unusual.leave_if(b.call("PyDict_Size", parts.busy) > 0)
-        status(b, "PyList_SetSlice", parts.recent, 0, Object(parts.recent).length, 0)
-        result.set(retained(none(b)))
+    _stream(parts, b.load(arguments), declined)
+    declined.leave_if(b.call("PyDict_Size", parts.busy) > 0)
+    with b.loop() as emptied:  # The list keeps its storage.
+        emptied.leave_if((recent := Object(parts.recent)).length == 0)
+        recent.length -= 1
+        release(b.load(recent.items, recent.length * WORD))
+    b.ret(retained(none(b)))
 
 
 @contextmanager
