@@ -159,7 +159,7 @@ def acl():
     """A seed is one sequence of valid and invalid ACL calls."""
     from acl import sequences
 
-    return lambda seed, patch: sequences.run(Random(seed), operators=10)
+    return lambda seed, patch: sequences.run(seed, operators=10)
 
 
 KINDS = {kind.__name__: kind for kind in (kernels, formulas, operators, mutants, acl)}

@@ -6,7 +6,9 @@ Only a wild host pointer is left out, since no library can tell one.
 import contextlib
 import io
 import math
+import sys
 from collections import defaultdict
+from random import Random
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from opsmith import acl
 from opsmith.acl import catalogue, handles, memory
 from opsmith.acl.constants import DTYPE_NAMES
 from opsmith.acl.functions import RUNTIME
+from opsmith.acl.shortcuts import Shortcut
 from opsmith.acl.views import numpy_dtype
 from opsmith.operators.aclnn import DECLARATIONS
 
@@ -33,23 +36,27 @@ SMALL = [0, 0, 0, 1, 1, 2, 3, -1, 27, 29, 100]
 class Program:
     """It keeps every handle and address that it gets, live or not."""
 
-    def __init__(self, random):
-        self.random, self.outcomes = random, []
+    def __init__(self, random, shortcuts):
+        self.random, self.shortcuts, self.outcomes = random, shortcuts, []
         self.known = defaultdict(lambda: [0])
         self.dtype = random.choice(["float32"] * 4 + ["float16", "int32", "int64", "uint8"])
         self.rank = random.choice([0, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5])
 
     def call(self, name, *arguments, gives=None):
+        function, reported = getattr(acl, name), sys.stderr.tell()
+        if isinstance(function, Shortcut) and not self.shortcuts:
+            function = function.__wrapped__
         try:
-            result = getattr(acl, name)(*arguments)
+            result = function(*arguments)
         except acl.AclError as error:
             assert error.status not in (0, acl.ACLNN_ERR_INNER), (name, arguments)
-            self.outcomes.append("refused")
+            self.outcomes.append(f"refused with {error.status}")
             return None
         except Exception as error:
             error.add_note(f"{name}{arguments}")
             raise
-        self.outcomes.append("accepted")
+        is_reported = sys.stderr.tell() > reported
+        self.outcomes.append("accepted with a finding" if is_reported else "accepted")
         if gives:
             self.known[gives].append(result)
         return result
@@ -116,30 +123,57 @@ class Program:
         count = self.random.randrange(3)
         listed = [each for each in declaration.arguments.values() if each.type]
         arguments = [self.fitting(each, shape, count) for each in listed]
-        if planned := self.call(declaration.planners[0], *arguments):
-            self.known["aclOpExecutor"].append(planned[1])
-            for _ in range(self.random.choice([0, 0, 5])):
-                self.runtime_call()
-            workspace = self.call("aclrtMalloc", min(planned[0], MEBIBYTES), gives="void")
-            self.call(declaration.name, workspace, *planned, self.any("aclrtStream"))
-            self.outcomes[-1] += " launches"
+        stream = self.any("aclrtStream")
+        for _ in range(self.random.choice([1, 4])):
+            if planned := self.call(declaration.planners[0], *arguments):
+                self.known["aclOpExecutor"].append(planned[1])
+                self.interlude(stream)
+                room = min(planned[0], MEBIBYTES)
+                workspace = self.call("aclrtMalloc", room, gives="void") if room else None
+                self.call(declaration.name, workspace, *planned, stream)
+                self.outcomes[-1] += " launches"
+                self.interlude(stream)
+
+    def interlude(self, stream):
+        match self.random.randrange(8):
+            case 0:
+                for _ in range(5):
+                    self.runtime_call()
+            case 1:
+                self.call("aclrtMemsetAsync", self.any("void"), 1, 0, 1, self.any("aclrtStream"))
+            case 2:
+                self.call("aclrtMemset", self.any("void"), 1, 0, 1)
+            case 3 | 4:
+                self.call("aclrtSynchronizeStream", stream)
 
 
 def _bare(spelling):
     return spelling.replace("const", "").strip(" *")
 
 
-def run(random, operators):
-    """What became of each call. Anything but a status for a mistake is raised."""
+def run(seed, operators):
+    """What became of each call. Anything but a status for a mistake is raised.
+
+    Machine code must give the statuses and the findings that Python alone does.
+    """
+    alone, outcomes = (_run(Random(seed), operators, shortcuts) for shortcuts in (False, True))
+    assert outcomes == alone
+    return outcomes
+
+
+def _run(random, operators, shortcuts):
     catalogue.everything()
     ours = [x for _, x in sorted(DECLARATIONS.items()) if x.module in catalogue.LIBRARY]
     declaration = random.choice(
         [x for x in ours if "Foreach" not in x.name or random.random() < 0.2]
     )
-    program = Program(random)
+    program = Program(random, shortcuts)
     with contextlib.redirect_stderr(io.StringIO()) as findings:
         try:
+            with contextlib.suppress(acl.AclError):
+                acl.aclInit()
             program.call("aclrtSetDevice", 0)
+            program.call("aclrtCreateStream", gives="aclrtStream")
             for _ in range(operators):
                 program.operator_call(declaration)
             for _ in range(300):
@@ -148,6 +182,8 @@ def run(random, operators):
                 program.operator_call(declaration)
         finally:
             program.call("aclrtSynchronizeDevice")
+            with contextlib.suppress(acl.AclError):
+                acl.aclFinalize()
             _release_everything()
     for line in findings.getvalue().splitlines():
         assert "kernel raised" not in line or "IndexError" in line or "ValueError" in line, line
