@@ -91,6 +91,23 @@ static void best(const char *label, const char *name, Launch *relaunch, int coun
     printf("%s %g\n", label, least);
 }
 
+/* Whole calls of ReduceSum, with descriptors that last for one call. `step` moves each result. */
+static void described(const char *label, int64_t step, int count) {
+    int64_t shape[] = {4, 4}, kept[] = {4, 1}, axis = 1;
+    float *memory;
+    OK(aclrtMalloc((void **)&memory, 4 * (20 + step * count), ACL_MEM_MALLOC_HUGE_FIRST));
+    double start = now();
+    for (int n = 0; n < count; n++) {
+        float *result = memory + 16 + step * n;
+        x = aclCreateTensor(shape, 2, ACL_FLOAT, NULL, 0, ACL_FORMAT_ND, shape, 2, memory);
+        total = aclCreateTensor(kept, 2, ACL_FLOAT, NULL, 0, ACL_FORMAT_ND, kept, 2, result);
+        last = aclCreateIntArray(&axis, 1);
+        whole_call("ReduceSum");
+        OK(aclDestroyTensor(x) || aclDestroyTensor(total) || aclDestroyIntArray(last));
+    }
+    printf("%s %g\n", label, (now() - start) / count);
+}
+
 /* Arguments: an operator, the side of its square input, and the calls in each round. */
 int main(int argc, char **argv) {
     const char *name = argv[1];
@@ -122,6 +139,8 @@ int main(int argc, char **argv) {
         for (int n = 0; n < 1000000; n++) OK(launch(NULL, size, executor, stream));
         for (int n = 0; n < 1000000; n++) whole_call(name);
         printf("growth %g\n", peak_bytes() - before);
+        described("described", 0, 100000);
+        described("moving", 4, 100000);
     }
     return 0;
 }

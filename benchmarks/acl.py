@@ -69,11 +69,13 @@ def main():
             c, python = map(min, zip(*rounds, strict=True))
             print(f"| {name} | {c * 1e3:.2f} | {python * 1e3:.2f} | {c / python:.2f} |")
         command = [sys.executable, "-m", "opsmith", "run", SOURCE]
-        growth = from_c(program, "ReduceSum", TINY, 1000, "growth")["growth"]
+        more = from_c(program, "ReduceSum", TINY, 1000, "more")
         print("\n| measure | value |\n| --- | ---: |")
         print(f"| a built program with one operator, start to exit | {start_up(program):.2f} s |")
         print(f"| the same through `opsmith run`, cached | {start_up(command):.2f} s |")
-        print(f"| peak memory gained in two million launches | {growth / 1024:.0f} KiB |")
+        print(f"| peak memory gained in two million launches | {more['growth'] / 1024:.0f} KiB |")
+        for name, label in (("described", "the same memory"), ("moving", "a new address")):
+            print(f"| ReduceSum with new descriptors, at {label} | {more[name] * 1e6:.1f} us |")
 
 
 if __name__ == "__main__":
