@@ -151,20 +151,20 @@ def _bare(spelling):
     return spelling.replace("const", "").strip(" *")
 
 
-def run(seed, operators):
+def run(seed, operators, name=None):
     """What became of each call. Anything but a status for a mistake is raised.
 
     Machine code must give the statuses and the findings that Python alone does.
     """
-    alone, outcomes = (_run(Random(seed), operators, shortcuts) for shortcuts in (False, True))
+    alone, outcomes = (_run(Random(seed), operators, name, x) for x in (False, True))
     assert outcomes == alone
     return outcomes
 
 
-def _run(random, operators, shortcuts):
+def _run(random, operators, name, shortcuts):
     catalogue.everything()
     ours = [x for _, x in sorted(DECLARATIONS.items()) if x.module in catalogue.LIBRARY]
-    declaration = random.choice(
+    declaration = DECLARATIONS.get(name) or random.choice(
         [x for x in ours if "Foreach" not in x.name or random.random() < 0.2]
     )
     program = Program(random, shortcuts)

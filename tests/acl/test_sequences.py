@@ -2,5 +2,6 @@ from acl import sequences
 
 
 def test_random_calls_give_statuses():
-    outcomes = [x for seed in range(3) for x in sequences.run(seed, operators=2)]
-    assert set(outcomes) >= {"accepted", "accepted launches", "refused with 161002"}
+    names = "aclnnNeg", "aclnnNonzero", "aclnnForeachNeg"
+    outcomes = {x for seed, name in enumerate(names) for x in sequences.run(seed, 2, name)}
+    assert outcomes >= {"accepted launches", "accepted with a finding", "refused with 161002"}
