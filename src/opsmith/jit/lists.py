@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -93,12 +92,10 @@ class ListKernel(Kernel):
         try:
             yield
         except Exception as error:
-            pairs = zip(self._names, arguments, strict=True)
-            lists = "|".join(re.escape(p.name) for p, x in pairs if isinstance(x, list))
-            if error.args == (str(error),) and (
-                name := re.match(f"({lists}) (?=has|is)", str(error))
-            ):
-                error.args = (f"{name[1]}[{position}] {str(error)[name.end() :]}",)
+            subject, _, rest = str(error).partition(" ")
+            given = dict(zip((parameter.name for parameter in self._names), arguments, strict=True))
+            if error.args == (str(error),) and isinstance(given.get(subject), list):
+                error.args = (f"{subject}[{position}] {rest}",)
             else:
                 error.add_note(f"at item {position} of the lists")
             raise

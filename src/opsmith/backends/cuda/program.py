@@ -5,7 +5,12 @@ The host's part is called like a CPU's kernel, and reaches the device through `r
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+if TYPE_CHECKING:
+    from opsmith.backends.llvm.values import Value
+
+_Count = TypeVar("_Count", int, "Value")
 
 ARCHITECTURES = (70, 75, 80, 86, 89, 90)
 """Code for one also runs on any later GPU."""
@@ -23,6 +28,6 @@ class Program(NamedTuple):
     """The names of its kernels, which the host's code knows by their positions."""
 
 
-def report_words(values: int) -> int:
+def report_words(values: _Count) -> _Count:
     """A word for the failure's number, then the pieces."""
     return 1 + PIECES * values

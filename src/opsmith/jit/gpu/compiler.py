@@ -14,8 +14,7 @@ from opsmith.jit.compiler import Scheduled
 from opsmith.jit.gpu.calls import GpuCompiled
 from opsmith.jit.specialiser import Specialiser
 from opsmith.language.errors import KernelTypeError, within_python_depth
-from opsmith.passes.gpu.parallelism import require_parallelism
-from opsmith.passes.gpu.pipeline import PASSES
+from opsmith.passes.gpu.pipeline import BUILT_IN_PASSES, PASSES
 from opsmith.passes.pipeline import optimise
 
 if TYPE_CHECKING:
@@ -32,9 +31,7 @@ def schedule(kernel: Specialiser, arguments: tuple[Any, ...]) -> Scheduled:
                 f"{function.name} captures {name}, a NumPy array, which a GPU cannot read: pass it "
                 "as a tensor on that GPU"
             )
-        # A user can rewrite a serial kernel, but not the library's.
-        passes = (x for x in PASSES if not (kernel._is_built_in and x is require_parallelism))
-        return optimise(function, given, [*passes])
+        return optimise(function, given, BUILT_IN_PASSES if kernel._is_built_in else PASSES)
 
     return kernel._schedule(arguments, optimiser)
 

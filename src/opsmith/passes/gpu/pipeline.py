@@ -20,7 +20,7 @@ from opsmith.passes.pipeline import NORMALISING, PROVING, Pass
 from opsmith.passes.pivots import split_at_pivots
 from opsmith.passes.shadows import add_shadows
 
-PASSES: tuple[Pass, ...] = (
+_FINDING_PARALLELISM: tuple[Pass, ...] = (
     *PROVING,
     compact_and_search,
     *NORMALISING,
@@ -31,7 +31,8 @@ PASSES: tuple[Pass, ...] = (
     mark_independent,
     split_at_pivots,
     lift_parallel_loops,
-    require_parallelism,
+)
+_LAUNCHING: tuple[Pass, ...] = (
     order_by_stride,
     jam,
     collapse,
@@ -44,3 +45,6 @@ PASSES: tuple[Pass, ...] = (
     return_tensors,
     offload,
 )
+PASSES = (*_FINDING_PARALLELISM, require_parallelism, *_LAUNCHING)
+BUILT_IN_PASSES = (*_FINDING_PARALLELISM, *_LAUNCHING)
+"""A user can rewrite a serial kernel, but not the library's."""

@@ -262,7 +262,7 @@ def _read(b: Builder, frame: Frame, target: Value, address: Value, size: Value) 
 def _check(b: Builder, frame: Frame, report: Value, count: Value) -> None:
     """Fail as a launch's report says, if it says anything."""
     words, values = b.stack(report_words(MAX_VALUES) * WORD), b.stack(MAX_VALUES * WORD)
-    reading = frame.address, words, report, (1 + PIECES * count) * WORD
+    reading = frame.address, words, report, report_words(count) * WORD
     with b.when(~b.call("opsmith_cuda_read", *reading, returns=BOOL)):
         b.ret(False)
     with b.when(b.load(words) == 0, likely=True):
