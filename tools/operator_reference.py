@@ -19,11 +19,11 @@ def page():
 
 def family(name):
     module = importlib.import_module(f"{operators.__name__}.{name}")
-    if name in operators.HOMES:
+    if name in operators.NAMESPACES:
         members = {f"{name}.{x}": getattr(module, x) for x in module.__all__}
         members = {x: each for x, each in members.items() if x[:-1] not in members or x[-1] != "_"}
     else:
-        members = {x: operators.load(x) for x in operators.FAMILIES[name]}
+        members = {x: getattr(module, x) for x in module.__all__}
     rows = "".join(row(*member) for member in members.items())
     heading = "| operator | dtypes | result |\n| --- | --- | --- |\n"
     return f"\n## {name.capitalize()}\n\n{inspect.getdoc(module)}\n\n{heading}{rows}"

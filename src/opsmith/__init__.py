@@ -39,10 +39,10 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Operators are loaded when they are first used, and then become ordinary attributes."""
-    if name not in operators.HOMES:
+    if (found := operators.load(name)) is None:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return globals().setdefault(name, operators.load(name))
+    return globals().setdefault(name, found)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *operators.HOMES})
+    return sorted(set(globals()).union(*map(operators.names, operators.FAMILIES)))

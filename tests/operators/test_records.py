@@ -14,7 +14,7 @@ from operators.record import leaves, mapped
 from operators.records import BRIEF, IN_PLACE, IS_WIDE, RECORDS, THOROUGH
 
 import opsmith
-from opsmith.operators import HOMES
+from opsmith.operators import FAMILIES
 
 DRAWS = int(os.environ.get("OPSMITH_TEST_DRAWS", 3))
 SEED = int(os.environ.get("OPSMITH_TEST_SEED", 0))
@@ -41,9 +41,11 @@ def check_into_out(record, call, layout):
 
 def test_every_operator_has_a_record():
     names = set()
-    for name in HOMES:
-        found = getattr(opsmith, name)
-        names |= {f"{name}.{x}" for x in found.__all__} if inspect.ismodule(found) else {name}
+    for name in dir(opsmith):
+        if isinstance(found := getattr(opsmith, name), opsmith.Kernel):
+            names.add(name)
+        elif name in FAMILIES:
+            names |= {f"{name}.{x}" for x in found.__all__}
     assert names == set(RECORDS)
 
 

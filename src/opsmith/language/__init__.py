@@ -1,70 +1,16 @@
 """The names that a kernel may use without importing them. Import them for editors and linters."""
 
-from typing import Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 from opsmith.ir.dtypes import DType
+from opsmith.language import intrinsics
 from opsmith.language.elements import ElementType
-from opsmith.language.intrinsics import (
-    absolute,
-    acos,
-    acosh,
-    allocate,
-    as_scalar,
-    asin,
-    asinh,
-    atan,
-    atan2,
-    atanh,
-    attr,
-    bit_count,
-    block_realize,
-    cast,
-    cbrt,
-    ceil,
-    ceil_div,
-    clamp,
-    copysign,
-    cos,
-    cosh,
-    dtypes_of,
-    erf,
-    erfc,
-    exp,
-    exp2,
-    expm1,
-    floor,
-    fmod,
-    frac,
-    gamma,
-    hypot,
-    isfinite,
-    isinf,
-    isnan,
-    lerp,
-    lgamma,
-    log,
-    log1p,
-    log2,
-    log10,
-    maximum,
-    minimum,
-    neg,
-    output_tensor,
-    power,
-    reciprocal,
-    rint,
-    rsqrt,
-    sigmoid,
-    sign,
-    sin,
-    sinh,
-    sqrt,
-    tan,
-    tanh,
-    trunc,
-    where,
-)  # fmt: skip
-from opsmith.language.loops import grid, parallel, reduce, serial, vectorize
+from opsmith.language.intrinsics import *  # noqa: F403
+from opsmith.language.loops import grid as grid
+from opsmith.language.loops import parallel as parallel
+from opsmith.language.loops import reduce as reduce
+from opsmith.language.loops import serial as serial
+from opsmith.language.loops import vectorize as vectorize
 
 Constant: TypeAlias = Annotated[Any, "Constant"]
 """Annotates a parameter whose numbers are fixed while compiling: each value is compiled anew."""
@@ -79,14 +25,8 @@ int64, uint64 = ElementType(DType.int64), ElementType(DType.uint64)
 float16, bfloat16 = ElementType(DType.float16), ElementType(DType.bfloat16)
 float32, float64 = ElementType(DType.float32), ElementType(DType.float64)
 
-__all__ = [
-    "Constant", "Output", "absolute", "acos", "acosh", "allocate", "as_scalar", "asin", "asinh",
-    "atan", "atan2", "atanh", "attr", "bfloat16", "bit_count", "block_realize", "bool_", "cast",
-    "cbrt", "ceil", "ceil_div", "clamp", "copysign", "cos", "cosh", "dtypes_of", "erf", "erfc",
-    "exp", "exp2", "expm1", "float16", "float32", "float64", "floor", "fmod", "frac", "gamma",
-    "grid", "hypot", "int8", "int16", "int32", "int64", "isfinite", "isinf", "isnan", "lerp",
-    "lgamma", "log", "log1p", "log2", "log10", "maximum", "minimum", "neg", "output_tensor",
-    "parallel", "power", "reciprocal", "reduce", "rint", "rsqrt", "serial", "sigmoid", "sign",
-    "sin", "sinh", "sqrt", "tan", "tanh", "trunc", "uint8", "uint16", "uint32", "uint64",
-    "vectorize", "where",
-]  # fmt: skip
+if not TYPE_CHECKING:
+    __all__ = sorted([
+        *intrinsics.__all__, "Constant", "Output", "grid", "parallel", "reduce", "serial",
+        "vectorize", *(name for name, x in globals().items() if isinstance(x, ElementType)),
+    ])  # fmt: skip

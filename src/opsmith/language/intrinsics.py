@@ -1,11 +1,12 @@
-"""The functions that a kernel may call without importing them."""
+"""The functions that a kernel may call without importing them: all that are public here."""
 
 from __future__ import annotations
 
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
 
 from opsmith.ir.dtypes import BOOL
 from opsmith.language import loops
@@ -257,3 +258,11 @@ def where(condition: Any, x: Any, y: Any) -> Any:
 def cast(x: Any, dtype: Any) -> Any:
     """x in another dtype."""
     return convert(x, Kind(require_dtype(dtype)))
+
+
+if not TYPE_CHECKING:
+    __all__ = [
+        name
+        for name, x in globals().items()
+        if isinstance(x, FunctionType) and x.__module__ == __name__ and not name.startswith("_")
+    ]

@@ -22,7 +22,7 @@ from opsmith.language.promotion import WEAK_BOOL, WEAK_FLOAT, WEAK_INT, Kind, pr
 from opsmith.language.scalars import Scalar, arithmetic, convert, describe, real, scalar, where
 from opsmith.language.views import View
 
-INTRINSICS: dict[str, Any] = {name: getattr(language, name) for name in language.__all__}
+INTRINSICS: dict[str, Any] = {name: getattr(language, name) for name in vars(language)["__all__"]}
 
 
 def meaning(callee: object) -> Callable[..., Any] | None:

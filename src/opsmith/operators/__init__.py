@@ -2,45 +2,38 @@
 
 from __future__ import annotations
 
+import ast
+import functools
 import importlib
+import importlib.util
 from typing import Any
 
-FAMILIES = {
-    "elementwise": (
-        *("abs", "negative", "sign", "exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid", "clip"),
-        *("add", "subtract", "multiply", "divide", "power", "maximum", "minimum", "equal"),
-        *("greater", "astype", "relu", "leaky_relu", "threshold", "elu", "softplus", "silu"),
-        *("gelu", "hardsigmoid", "hardswish", "swiglu", "geglu"),
-    ),
-    "reductions": ("sum", "mean", "prod", "max", "min", "all", "any", "minmax", "norm", "cumsum"),
-    "ranking": ("argmax", "argmin", "max_with_index", "min_with_index", "argsort"),
-    "searching": ("nonzero",),
-    "norms": (
-        *("softmax", "log_softmax", "softmax_cross_entropy"),
-        *("layer_norm", "group_norm", "rms_norm", "add_rms_norm"),
-    ),
-    "indexing": ("take", "index_copy", "index_fill"),
-    "copies": (
-        *("copy", "full_like", "zeros_like", "arange", "tile", "repeat"),
-        *("transpose", "slice_copy", "roll", "tril", "triu"),
-    ),
-    "joining": ("concatenate",),
-    "padding": ("pad",),
-    "images": ("premultiply_alpha",),
-    "products": ("matmul", "quantised_matmul", "solve_triangular"),
-    "convolutions": ("convolution", "transposed_convolution", "unfold"),
-    "pooling": ("max_pool", "avg_pool", "upsample_nearest"),
-    "transformers": ("attention", "rotary_embedding"),
-    "foreach": ("foreach",),
-}
-"""What each file adds to `opsmith`. One that gives its own name is a namespace there."""
-
+FAMILIES = (
+    *("elementwise", "reductions", "ranking", "searching", "norms", "indexing", "copies"),
+    *("joining", "padding", "images", "products", "convolutions", "pooling", "transformers"),
+    "foreach",
+)
+"""The files whose `__all__` is in `opsmith`, in the order of the manual."""
+NAMESPACES = ("foreach",)
+"""The families that are themselves in `opsmith`, in place of their operators."""
 C_ONLY = ("foreach_aclnn",)
 """The files that only declare `aclnn` operators."""
 
-HOMES = {name: family for family, names in FAMILIES.items() for name in names}
+
+@functools.cache
+def names(family: str) -> list[str]:
+    """What a family adds to `opsmith`. Its text is read, as that is far quicker than an import."""
+    if family in NAMESPACES:
+        return [family]
+    spec: Any = importlib.util.find_spec(f"{__name__}.{family}")
+    listed = spec.loader.get_source(spec.name).partition("\n__all__ = ")[2].partition("]")[0]
+    return list(ast.literal_eval(f"{listed}]"))
 
 
 def load(name: str) -> Any:
-    module = importlib.import_module(f"{__name__}.{HOMES[name]}")
-    return module if name == HOMES[name] else getattr(module, name)
+    """An operator or a namespace, or None."""
+    for family in FAMILIES:
+        if name in names(family):
+            module = importlib.import_module(f"{__name__}.{family}")
+            return module if family in NAMESPACES else getattr(module, name)
+    return None
