@@ -132,6 +132,19 @@ class NestWriter(Writer):
         keeping = self.choose("p[i] = whole(p[i] // 2 + t % 9)", "if t > p[i]:\n    p[i] = j")
         return self.loops(f"t = 0\n{total}\n{keeping}", ("i", "n"), ("j", "min(n, 4)"))
 
+    def turning(self):
+        """Totals that are stored across the order in which their terms are read."""
+        term = self.term("a[i, j]", "b[i, j]", "v[r]")
+        if self.chance(0.5):
+            body = self.loops(self.combining("g[j, i]", term), ("r", "m"))
+        else:
+            total = self.loops(self.combining("t", term), ("r", "m"))
+            more = self.choose("", "", "\nw[i, j] = t % 7", "\ng[j, i] += g[0, i] % 3")
+            body = f"t = 0\n{total}\ng[j, i] = t{more}"
+        nest = self.loops(body, *self.shuffled(("i", self.choose("n", "1, n")), ("j", "m")))
+        using = self.loops("c[i, j] = whole(g[j, i] % 41)", ("i", "n"), ("j", "m"))
+        return f"g = allocate((m, n), {self.choose('int32', 'int64')})\n{nest}\n{using}"
+
     def extreme(self):
         term = self.choose("whole(a[i, j])", "whole(b[i, j] + v[j])", "whole(a[i, j]) + j % 2")
         order = self.choose("<", "<=", ">", ">=")
@@ -183,7 +196,7 @@ class NestWriter(Writer):
 
     def program(self):
         shapes = [self.contraction, self.producer_and_consumer, self.passes_along_lines] * 2
-        shapes += [self.pivoting, self.rereading, self.overwriting, self.extreme]
+        shapes += [self.pivoting, self.rereading, self.overwriting, self.extreme, self.turning]
         body = self.choose(
             *shapes, self.filter_bank, self.attention, self.recurrence, self.scatter, self.filtering
         )()

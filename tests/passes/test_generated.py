@@ -23,6 +23,7 @@ from opsmith.passes import (
     shadows,
     specialise,
     tiles,
+    turning,
 )
 from opsmith.runtime import threads
 
@@ -43,6 +44,7 @@ def lower_thresholds(patch):
     patch.setattr(owners, "_SHORTEST_ROW", 1)
     patch.setattr(polls, "_HUGE", 150)
     patch.setattr(polls, "_RUN", 20)
+    patch.setattr(turning, "_ROW", 7)
     patch.setattr(crowds, "_MAX_TOTALS", 2)
     patch.setattr(shadows, "_WORK_PER_CELL", 1)
     patch.setattr(compiler, "optimise", functools.partial(pipeline.optimise, checked=True))

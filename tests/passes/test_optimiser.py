@@ -106,6 +106,13 @@ def spreads(a):
     return c
 
 
+def middle_sums(a):
+    c = output_tensor((a.shape[0], *a.shape[2:]), a.dtype)
+    for i, j, k, m in grid(a.shape):
+        c[i, k, m] += a[i, j, k, m]
+    return c
+
+
 def two_maps(a):
     between, c = allocate(a.shape, a.dtype), output_tensor(a.shape, a.dtype)
     for i in grid(a.shape):
@@ -209,6 +216,7 @@ CASES = [
     (running_sums, "transposes in registers", lambda a: a.cumsum(1), whole(131, 203)),
     (diagonal_sums, "reordered", along_diagonals, whole(131, 203)),
     (spreads, "tiled", lambda a: (a.max(0) - a).sum(0), whole(203, 4099)),
+    (middle_sums, "results turned", lambda a: a.sum(1), whole(37, 43, 3, 71).T),
     (two_maps, "between shrunk", lambda a: a * a + 1, whole(131, 203)),
     (differences, "fused, a tile at a time", padded_differences, whole(203, 131)),
     (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from opsmith.analysis.linear import constant, slope
@@ -26,11 +26,9 @@ class Layouts:
                 self._add(stmt)
 
     def _add(self, stmt: Allocate) -> None:
-        tensor, axes = stmt.tensor, tuple(range(len(stmt.shape)))
-        order = stmt.order or axes
-        dense = contiguous_strides(tuple(stmt.shape[n] for n in order), Const(tensor.dtype.size))
+        tensor, order = stmt.tensor, stmt.order or tuple(range(len(stmt.shape)))
         self.shapes[tensor], self.orders[tensor] = stmt.shape, order
-        self.strides[tensor] = tuple(dense[order.index(axis)] for axis in axes)
+        self.strides[tensor] = strides_in_order(stmt.shape, order, tensor.dtype.size)
 
     def with_scratch(self, *allocations: Allocate) -> Layouts:
         other = copy.copy(self)
@@ -57,6 +55,12 @@ class Layouts:
         distance = slope(self.offset(cell), var, varying)
         size = None if distance is None else constant(distance)
         return None if size is None or size % cell.dtype.size else size // cell.dtype.size
+
+
+def strides_in_order(shape: Sequence[Expr], order: Sequence[int], size: int) -> tuple[Expr, ...]:
+    """Of a tensor with no gaps, whose axes lie in memory in that order."""
+    dense = contiguous_strides(tuple(shape[axis] for axis in order), Const(size))
+    return tuple(dense[order.index(axis)] for axis in range(len(shape)))
 
 
 def varying_in(loop: For) -> set[Var]:

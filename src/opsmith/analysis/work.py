@@ -15,6 +15,8 @@ LONG = 1 << 23
 """Worth releasing Python's lock for. Getting it back from a busy thread takes milliseconds."""
 _SCALAR_PENALTY = 8
 _UNKNOWN_TRIPS = 32
+_IDLE_LANES = 16
+"""What the ends of a vector loop cost, which matters where rows are short."""
 _MAX_NODES = 64
 _DIVISIONS = "div", "sqrt", "floordiv", "quotient", "mod"
 
@@ -74,9 +76,9 @@ def _work(body: Body, local: Set[Var], outer: Mapping[Var, Expr], penalty: int) 
             length = tidied(length)
             trips = maximum(length, 0) if is_invariant(length, local) else Const(_UNKNOWN_TRIPS)
             middle = {stmt.var: start + trips // 2} if is_invariant(start, local) else {}
-            total += trips * _work(
-                stmt.body, local, typical | middle, 1 if stmt.schedule.vector else penalty
-            )
+            is_vector = stmt.schedule.vector
+            each = _work(stmt.body, local, typical | middle, 1 if is_vector else penalty)
+            total += (trips + _IDLE_LANES * is_vector) * each
         else:
             parts = [_work(inner, local, typical, penalty) for inner in walk.bodies(stmt)]
             if parts:

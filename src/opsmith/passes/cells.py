@@ -9,7 +9,7 @@ from opsmith.analysis.dependence import Dependences, accesses
 from opsmith.analysis.layouts import Layouts
 from opsmith.analysis.linear import is_invariant
 from opsmith.ir import walk
-from opsmith.ir.expressions import Const, Expr, Hit, Load, Tensor, Var, const, every
+from opsmith.ir.expressions import ZERO, Const, Expr, Hit, Load, Tensor, Var, const, every
 from opsmith.ir.statements import (
     Allocate,
     Assign,
@@ -29,6 +29,9 @@ _MAX_CELLS = 64
 
 def promote_cells(function: Function, call: Call) -> Body:
     layouts, dependences = Layouts(function), Dependences(function.body, call)
+    ranges = {
+        (x.var, x.start, x.stop) for x in walk.statements(function.body) if isinstance(x, For)
+    }
 
     def visit(body: Body) -> Body:
         return tuple(new for stmt in body for new in promoted(stmt))
@@ -40,7 +43,8 @@ def promote_cells(function: Function, call: Call) -> Body:
         after: list[Stmt] = []
         for cell, var in homes.items():
             # The loop may never have touched the cell, so it may not exist.
-            exists = in_range(cell.indices, layouts.shapes[cell.tensor])
+            axes = zip(cell.indices, layouts.shapes[cell.tensor], strict=True)
+            exists = every(in_range([i], [n]) for i, n in axes if (i, ZERO, n) not in ranges)
             before += [Let(var, const(0, var.dtype)), If(exists, (Assign(var, cell),))]
             after.append(If(exists, (Store(cell.tensor, cell.indices, var),)))
         return (*before, walk.map_bodies(_in_variables((stmt,), homes)[0], visit), *after)

@@ -6,19 +6,21 @@ from dataclasses import replace
 
 from opsmith.analysis.call import Call
 from opsmith.analysis.layouts import Layouts
+from opsmith.analysis.linear import constant
 from opsmith.analysis.nests import belongs_inside, innermost_cells, nest_from, nested
 from opsmith.analysis.tiling import crosswise
 from opsmith.ir import walk
 from opsmith.ir.statements import Body, Check, For, Function, Stmt, Store
+from opsmith.passes.unroll import unrolled
 
 
 def order_by_stride(function: Function, call: Call) -> Body:
     layouts = Layouts(function)
 
-    def ordered(stmt: Stmt) -> Stmt:
+    def ordered(stmt: Stmt) -> Body:
         # Of several bad subscripts, the first in the source's order is the one to report.
         if not isinstance(stmt, For) or walk.contains(stmt.body, Check):
-            return walk.map_bodies(stmt, visit)
+            return (walk.map_bodies(stmt, visit),)
         nest = nest_from(stmt, independent=True)
         cells, order = innermost_cells(nest[-1].body), list[For]()
         for loop in nest:
@@ -27,10 +29,12 @@ def order_by_stride(function: Function, call: Call) -> Body:
                 place -= 1
             order.insert(place, loop if place == len(order) else loop.noting("reordered"))
         order = _turning_last(order, nest[-1].body, layouts)
-        return nested(order, visit(nest[-1].body))[0]
+        new = nested(order, visit(nest[-1].body))
+        is_tiny = order[-1].var is not nest[-1].var and constant(order[-1].trips) is not None
+        return unrolled(new, layouts) if is_tiny and not stmt.schedule.brief else new
 
     def visit(body: Body) -> Body:
-        return tuple(map(ordered, body))
+        return tuple(new for stmt in body for new in ordered(stmt))
 
     return visit(function.body)
 

@@ -47,6 +47,7 @@ from opsmith.passes.specialise import specialise
 from opsmith.passes.threads import thread
 from opsmith.passes.tiles import tile
 from opsmith.passes.transpose import transpose
+from opsmith.passes.turning import turn_results
 from opsmith.passes.unlock import unlock
 from opsmith.passes.unroll import unroll
 from opsmith.passes.vectorise import vectorise
@@ -98,6 +99,7 @@ PASSES: tuple[Pass, ...] = (
     distribute,
     block,
     order_by_stride,
+    turn_results,
     jam,
     collapse,
     hoist,
@@ -116,7 +118,7 @@ PASSES: tuple[Pass, ...] = (
 
 _OPTIONAL = (
     *(split_extremes, recompute, fuse, shrink, interchange),
-    *(distribute, block, transpose, tile, group_rows),
+    *(distribute, block, turn_results, transpose, tile, group_rows),
 )
 _BUDGET = 1500
 """A function of more statements than this does without the passes that copy or compare loops."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from opsmith.analysis.call import Call
-from opsmith.analysis.layouts import MAX_INTERLEAVE
+from opsmith.analysis.layouts import MAX_INTERLEAVE, strides_in_order
 from opsmith.ir import walk
 from opsmith.ir.expressions import Const, Expr, Op, Var, equal, every, op, product, select
-from opsmith.ir.statements import Allocate, Argument, Body, Function, Stmt, contiguous_strides
+from opsmith.ir.statements import Allocate, Argument, Body, Function, Stmt
 
 _WORTH_SPECIALISING = 256
 """The fewest cells for which tiny inner extents, such as 3 channels, are compiled in."""
@@ -50,10 +51,10 @@ def _with_broadcasts_decided(body: Body, call: Call) -> Body:
 
 def _classify(argument: Argument, call: Call, extents: dict[Var, Expr]) -> Argument:
     shape, strides, size = list(argument.shape), list(argument.strides), argument.tensor.dtype.size
-    dense = contiguous_strides(argument.shape, Const(size))
-    matching = every((n <= 1) | equal(s, d) for n, s, d in zip(shape, strides, dense, strict=True))
-    contiguous = call.assume(matching | argument.is_empty)
-    order = tuple(range(len(shape))) if contiguous else _order(argument, call)
+    order = tuple(range(len(shape)))
+    if not (contiguous := call.assume(_is_dense(argument, order) | argument.is_empty)):
+        order = _order(argument, call)
+        contiguous = call.assume(_is_dense(argument, order))
     steps = tuple(size * step for step in range(-1, MAX_INTERLEAVE + 1) if step)
     room, large = MAX_INTERLEAVE, product(shape) >= _WORTH_SPECIALISING
     for axis in order[::-1]:
@@ -66,10 +67,16 @@ def _classify(argument: Argument, call: Call, extents: dict[Var, Expr]) -> Argum
         shape[axis] = extents[var] = Const(extent)
         room //= extent
     if contiguous:
-        strides = list(contiguous_strides(tuple(shape), Const(size)))
+        strides = list(strides_in_order(shape, order, size))
     elif call.assume(equal(strides[-1], 0)):
         strides[-1] = Const(0)
     return replace(argument, shape=tuple(shape), strides=tuple(strides), order=order)
+
+
+def _is_dense(argument: Argument, order: Sequence[int]) -> Expr:
+    dense = strides_in_order(argument.shape, order, argument.tensor.dtype.size)
+    axes = zip(argument.shape, argument.strides, dense, strict=True)
+    return every((extent <= 1) | equal(stride, step) for extent, stride, step in axes)
 
 
 def _order(argument: Argument, call: Call) -> tuple[int, ...]:

@@ -28,6 +28,7 @@ from opsmith.ir.expressions import (
     maximum,
     minimum,
     product,
+    select,
     some,
 )
 from opsmith.ir.statements import GRAIN, Allocate, Body, For, Function, If, Let, Reduce, Stmt, Store
@@ -37,6 +38,7 @@ from opsmith.passes.strips import INDEPENDENT, PLANNED, Expansion, Strip, fallba
 
 _TILE_BYTES = 32 << 10
 _MAX_BLOCKS = 32
+_BLOCK_ROWS = 4 * ROWS
 _FEW_ROWS = 16
 _FEW_CELLS = 4096
 
@@ -100,10 +102,12 @@ class _Columns:
         totals = [_totals(loop, nest) for nest in nests.values()]
         size = max(sum(var.dtype.size for var in each) for each in totals)
         most: Expr = Const(max(_TILE_BYTES // (size or 8) & -64, 64))
-        # Threads that share rows fight over cache lines, but a scan leaves them nothing else.
-        if not all(each.independent for nest in nests.values() for each in nest):
-            most = minimum(most, maximum(ceil_div(loop.trips, 8), 256))
-        self._strip = Strip.even(loop, most, 64)
+        # Threads that share rows fight over cache lines, but a scan or few rows leave nothing else.
+        narrow = maximum(ceil_div(loop.trips, 8), 256 if loop.schedule.vector else 64)
+        if all(each.independent for nest in nests.values() for each in nest):
+            rows = product(each.trips for each in next(iter(nests.values())))
+            narrow = select(rows < 2 * _BLOCK_ROWS, narrow, most)
+        self._strip = Strip.even(loop, minimum(most, narrow), 64)
         self._expansion = Expansion(self._strip)
 
     def tiled(self) -> Body:
@@ -183,6 +187,6 @@ class _Columns:
     def _block_count(self, nest: list[For]) -> Expr:
         rows, width = product(each.trips for each in nest), self._strip.size
         run = lanes.trips if (lanes := reducing_lanes(nest[-1])) else ONE
-        worthwhile = minimum(rows // (4 * ROWS), rows * width * run // (GRAIN * 4))
+        worthwhile = minimum(rows // _BLOCK_ROWS, rows * width * run // (GRAIN * 4))
         tiles = maximum(ceil_div(self._loop.trips, width), 1)
         return maximum(minimum(Const(_MAX_BLOCKS) // tiles, worthwhile), ONE)

@@ -14,7 +14,11 @@ _MAX_STATEMENTS = 200
 
 
 def unroll(function: Function, call: Call) -> Body:
-    flowing = flowing_counters(function.body, Layouts(function))
+    return unrolled(function.body, Layouts(function))
+
+
+def unrolled(body: Body, layouts: Layouts) -> Body:
+    flowing = flowing_counters(body, layouts)
 
     def rule(loop: Stmt) -> Body:
         if not isinstance(loop, For) or (trips := constant(loop.stop - loop.start)) is None:
@@ -29,7 +33,7 @@ def unroll(function: Function, call: Call) -> Body:
         copies = (walk.clone(loop.body, {loop.var: loop.start + n}) for n in range(trips))
         return tuple(stmt for copy in copies for stmt in copy)
 
-    return walk.transform(function.body, rule)
+    return walk.transform(body, rule)
 
 
 def _rounds_a_total(loop: For) -> bool:

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 from opsmith.backends.cpu.access import Place
 from opsmith.backends.cpu.lanes import Lanes
-from opsmith.backends.llvm.values import Value, maximum
+from opsmith.backends.llvm.values import Value, maximum, minimum, select
 from opsmith.ir import walk
 from opsmith.ir.dtypes import integer
 from opsmith.ir.expressions import Load
 from opsmith.ir.statements import For, Store
 
 _MAX_SIDE = 16
+_EDGE_SIDE = 4
 
 
 def copy_transposed(outer: For, lanes: Lanes) -> None:
@@ -42,12 +43,20 @@ def copy_transposed(outer: For, lanes: Lanes) -> None:
     )
     with b.range(top, y_end, side) as y, b.range(left, x_end, side) as x:
         copy(x, y, side)
-    with b.range(top, bottom) as y:
-        start = b.variable(left)
-        with b.when(y < y_end):
-            start.set(x_end)
-        with b.range(start.get(), right) as x:
-            copy(x, y, 1)
+
+    def rest(count: int) -> None:
+        """The last of these squares overlap those before them."""
+        with b.range(top, bottom, count) as y:
+            start = select(y < y_end, x_end, left)
+            with b.range(start, right, count) as x:
+                copy(minimum(x, right - count), minimum(y, bottom - count), count)
+
+    small = min(side, _EDGE_SIDE)
+    with b.branch(minimum(right - left, bottom - top) >= small) as (wide, narrow):
+        with wide:
+            rest(small)
+        with narrow:
+            rest(1)
 
 
 def _turned(rows: list[Value]) -> list[Value]:
