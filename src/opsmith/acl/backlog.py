@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import functools
 import os
-import queue
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 
-_GRACE = 0.0005
+_GRACE, _MAX_GRACE = 0.0005, 0.016
 """Seconds in which a host that waits at once gets to the work first."""
 
 jobs: deque[Callable[[], object]] = deque()
@@ -23,8 +22,8 @@ _running = threading.Lock()
 
 def defer(job: Callable[[], object]) -> None:
     jobs.append(job)
-    if len(jobs) == 1:
-        _worker(os.getpid()).put(None)
+    if not (alarm := _alarm(os.getpid())).is_set():
+        alarm.set()
 
 
 def drain() -> None:
@@ -39,16 +38,26 @@ def drain() -> None:
 
 
 @functools.cache
-def _worker(process: int) -> queue.SimpleQueue[None]:
-    def work() -> None:
-        while True:
-            alarms.get()
-            time.sleep(_GRACE)
-            drain()
+def _alarm(process: int) -> threading.Event:
+    alarm = threading.Event()
+    threading.Thread(target=_watch, args=[alarm], name="opsmith-acl", daemon=True).start()
+    return alarm
 
-    alarms: queue.SimpleQueue[None] = queue.SimpleQueue()
-    threading.Thread(target=work, name="opsmith-acl", daemon=True).start()
-    return alarms
+
+def _watch(alarm: threading.Event) -> None:
+    """Each look takes a core from the kernel, so they get rarer while the host does the work."""
+    grace = _GRACE
+    while alarm.wait():
+        time.sleep(grace)
+        if jobs and not _running.locked():
+            drain()
+            grace = _GRACE
+        else:
+            grace = min(2 * grace, _MAX_GRACE)
+        if not jobs:
+            alarm.clear()
+            if jobs:  # One came just before that.
+                alarm.set()
 
 
 os.register_at_fork(before=drain)
