@@ -3,6 +3,7 @@
 import gc
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -135,3 +136,27 @@ def test_equal_descriptors_move_apart(device):
             [2, 3, 4],
             [-2, -3, -4],
         ]
+
+
+def test_threads_with_streams_of_their_own(device):
+    one = acl.aclCreateScalar(1, acl.ACL_INT32)
+    totals = [device.tensor(np.int32([0])) for _ in range(3)]
+
+    def count(total):
+        stream = acl.aclrtCreateStream()
+        for step in range(1, 2001):
+            device.launch("InplaceAdds", total, one, one, stream=stream)
+            if step % 3 == 0:
+                acl.aclrtSynchronizeStream(stream)
+            if step % 30 == 0:
+                assert device.read(total) == step
+        acl.aclrtDestroyStream(stream)
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(3, initializer=acl.aclrtSetDevice, initargs=[0]) as pool:
+            list(pool.map(count, totals))
+    finally:
+        sys.setswitchinterval(interval)
+    assert [device.read(each) for each in totals] == [2000] * 3

@@ -9,7 +9,7 @@ from typing import Any
 from opsmith.acl.native import keys
 from opsmith.acl.native.keys import found_in, is_null
 from opsmith.acl.shortcuts import Making, Queueing
-from opsmith.backends.llvm.builder import Builder, Label, Module, Variable
+from opsmith.backends.llvm.builder import Label, Module, Variable
 from opsmith.backends.llvm.records import WORD
 from opsmith.backends.llvm.values import Value, select
 from opsmith.ir.dtypes import I64
@@ -112,9 +112,8 @@ def _launch(this: Value, arguments: Value, count: Value, declined: Label) -> Non
         stream, recent = _stream(parts, b.load(arguments, 3 * WORD), unusual), parts.recent
         with b.when((busy := b.call("PyDict_Size", parts.busy)) > 0):
             unusual.leave_if((busy > 1) | (status(b, "PyDict_Contains", parts.busy, stream) != 1))
-        unusual.leave_if(
-            (b.call("PyObject_Size", parts.jobs) > 0) | (Object(recent).length > _MAX_RECENT)
-        )
+        unusual.leave_if(b.call("PyObject_Size", parts.jobs) > 0)
+        unusual.leave_if(Object(recent).length > _MAX_RECENT)
         handle = b.load(arguments, 2 * WORD)
         unusual.leave_if((executor := found_in(parts.executors, handle)) == 0)
         call, repeatable, given = (tuple_item(executor, position) for position in range(3))
@@ -193,7 +192,7 @@ def _append(items: Value, item: Value, unusual: Label) -> None:
 
 
 def _leave_if_failed(condition: Value, label: Label) -> None:
-    b: Builder = condition.b
+    b = condition.b
     with b.when(condition, likely=False):
         b.run("PyErr_Clear")
         label.leave()

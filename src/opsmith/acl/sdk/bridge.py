@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import enum
 import functools
 import threading
@@ -25,6 +24,8 @@ FIND, FINISH = "opsmith_find", "opsmith_finish"
 MAX_LENGTH = 1 << 24
 
 _STATUS_TYPES = ("aclError", "aclnnStatus")
+_NARROW = {"bool": 1, "float": 4, "int32_t": 4, "uint32_t": 4}
+"""The bytes of array items and results that are less than a word."""
 _strings = threading.local()
 
 Origin = tuple[str, str, str]
@@ -46,8 +47,9 @@ def plain(type: str) -> str:
     """A type that is passed in the same way, and needs no header of ours."""
     if type in ENUMS or type in _STATUS_TYPES:
         return "int32_t"
-    is_pointer = type != STRING and ("*" in type or type in POINTER_TYPES)
-    return "uint64_t" if is_pointer else type if type == STRING else type.removeprefix("const ")
+    if type == STRING:
+        return type
+    return "uint64_t" if "*" in type or type in POINTER_TYPES else type.removeprefix("const ")
 
 
 def kind_of(type: str) -> Kind:
@@ -98,7 +100,7 @@ class _Export:
         words = [shortcuts.symbols()["opsmith_acl_cross"], *map(id, self._kept)]
         words += len(taken), len(results)
         for each in (*taken, *results):
-            size = ctypes.sizeof(getattr(ctypes, f"c_{_ctypes_name(each.type)}"))
+            size = _NARROW.get(plain(each.type), 8)
             words += positions[each.name], kind_of(each.type), size, positions.get(each.length, -1)
         self.record = dispatch.words(words)
 
@@ -110,20 +112,12 @@ class _Export:
         elif isinstance(cause, BaseException):
             status = AclError(repr(cause), Status.ACL_ERROR_INTERNAL_ERROR).record(function.name)
         else:
-            name, is_aclnn = function.parameters[cause].name, function.returns == "aclnnStatus"
-            error = AclError(
-                f"{name} is {word}, which is too many" if word else f"{name} is a null pointer"
-            )
-            if is_aclnn and not word:
-                error.status = int(Status.ACLNN_ERR_PARAM_NULLPTR)
+            text = f"is {word}, which is too many" if word else "is a null pointer"
+            is_null = function.returns == "aclnnStatus" and not word
+            code = Status.ACLNN_ERR_PARAM_NULLPTR if is_null else Status.ACL_ERROR_INVALID_PARAM
+            error = AclError(f"{function.parameters[cause].name} {text}", code)
             status = error.record(function.name)
         return status * (function.returns in _STATUS_TYPES)
-
-
-def _ctypes_name(type: str) -> str:
-    return (
-        "char_p" if type == STRING else plain(type).replace("size_t", "uint64").removesuffix("_t")
-    )
 
 
 def _for_c(function: Function) -> Callable[..., Any]:
