@@ -51,6 +51,12 @@ def test_lists():
     assert pullback(opsmith.foreach.div, ([], 2.0, None), (), (True, False, False))[0] == []
 
 
+def test_a_shared_half_has_the_sum_of_many_gradients():
+    ones, shared = [np.ones(1, np.float16)] * 4096, np.ones(1, np.float16)
+    found = opsmith.grad(opsmith.foreach.mul, "scalar")(ones, shared, cotangent=ones)
+    assert found.tolist() == [4096]
+
+
 def test_a_result_without_floats_has_a_gradient_of_zero():
     assert opsmith.grad(opsmith.nonzero)(X[0, 0], cotangent=None).tolist() == [0] * 4
 

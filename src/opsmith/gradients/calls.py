@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -64,5 +62,11 @@ def _gathered(argument: Any, parts: list[Any]) -> Any:
         return parts if isinstance(argument, list) else tuple(parts)
     if not parts or parts[0] is None:
         return None
-    total = functools.reduce(operator.add, parts)
+    total = _total(parts)
     return np.asarray(total) if isinstance(argument, np.ndarray) else total
+
+
+def _total(parts: list[Any]) -> Any:
+    """Pairwise, because in half precision a running total soon stops growing."""
+    half = len(parts) // 2
+    return _total(parts[:half]) + _total(parts[half:]) if half else parts[0]
