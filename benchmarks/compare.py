@@ -15,8 +15,6 @@ from typing import NamedTuple
 HERE = Path(__file__).parent
 ROUNDS, CLOSE_ROUNDS, CLOSE = 2, 5, 1.25
 BEYOND_CACHE = 64 << 20
-LEVEL = 0.9
-"""A case this near the memory floor is level with any peer."""
 
 
 class Row(NamedTuple):

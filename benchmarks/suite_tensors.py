@@ -30,7 +30,7 @@ def case(name, size, inputs, in_numpy, in_torch, *options):
         return in_numpy(*(x.astype(float) if x.dtype.kind == "f" else x for x in args))
 
     contestants = {"opsmith": opsmith, "torch": torch, "numpy": partial(partial, in_numpy)}
-    return Case(name, size, inputs, expected, contestants, 1e-2 if "16" in size else 1e-5)
+    return Case(name, size, inputs, expected, contestants, 1e-2 if "float16" in size else 1e-5)
 
 
 def unary(name, shape, in_numpy, in_torch, *options, dtype="float32", note=""):

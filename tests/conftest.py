@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -15,6 +16,12 @@ def pytest_configure(config):
         patch.setenv("OPSMITH_CACHE_DIR", folder.name)
         config.add_cleanup(folder.cleanup)
         config.add_cleanup(patch.undo)
+
+
+def pytest_collection_finish():
+    """Compiling makes many objects, and each full collection would visit all of the frameworks'."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 @pytest.fixture

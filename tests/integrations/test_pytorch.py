@@ -193,7 +193,8 @@ def test_gradients_of_lists_and_of_writes():
         target.sum().backward()
 
 
-def test_a_long_list_is_joined_with_its_gradient():
+def test_a_long_list_is_joined_with_its_gradient(monkeypatch):
+    monkeypatch.setattr("opsmith.operators.joining.LONG_LIST", 4)  # Which compiles sooner.
     x = numbers(9, 2, grad=True)
     close(joined := opsmith.concatenate([*x[:, None]]), x)
     close(torch.autograd.grad(joined, x, x.detach())[0], x)

@@ -3,6 +3,7 @@ import pytest
 
 import opsmith
 from opsmith.jit import tuning
+from opsmith.passes import knobs
 
 
 @pytest.fixture
@@ -10,6 +11,14 @@ def rivals_win(monkeypatch):
     """Whatever is tried is kept, so the result is as far from the usual as can be."""
     monkeypatch.setattr(tuning, "_SECONDS_PER_TRIAL", 0)
     monkeypatch.setattr(tuning, "_CLEAR_GAIN", np.inf)
+
+    def knobs_of(function):
+        """Each choice costs a compile, and only the last would be kept."""
+        for knob in (found := knobs.knobs_of(function)):
+            monkeypatch.setitem(vars(knob), "choices", (knob.choices[0], knob.choices[-1]))
+        return found
+
+    monkeypatch.setattr(tuning, "knobs_of", knobs_of)
 
 
 def test_tuning_keeps_every_bit_and_every_argument(rivals_win, capsys):
