@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from opsmith.gradients.attached import require_kernel
 from opsmith.gradients.calls import backward_call, pullback
 from opsmith.jit.kernel import Kernel
+from opsmith.jit.nesting import flat
 
 if TYPE_CHECKING:
     from opsmith.jit.explain import Explanation
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class _Request(NamedTuple):
     kernel: Kernel
     arguments: tuple[Any, ...]
-    cotangents: tuple[Any, ...]
+    cotangents: list[Any]
     wanted: tuple[bool, ...]
 
 
@@ -51,7 +51,8 @@ class Gradient:
 
     def _request(self, args: tuple[Any, ...], kwargs: dict[str, Any], cotangent: Any) -> _Request:
         arguments = tuple(self._kernel._values(args, kwargs))
-        return _Request(self._kernel, arguments, tuple(_leaves(cotangent)), self._wanted)
+        given = [np.asarray(x) if isinstance(x, int | float) else x for x in flat(cotangent)]
+        return _Request(self._kernel, arguments, given, self._wanted)
 
 
 def grad(kernel: Kernel, wrt: str | tuple[str, ...] | None = None) -> Gradient:
@@ -62,11 +63,3 @@ def grad(kernel: Kernel, wrt: str | tuple[str, ...] | None = None) -> Gradient:
     kernel's result. That may be left out if the result is one number.
     """
     return Gradient(kernel, wrt)
-
-
-def _leaves(cotangent: Any) -> Iterator[Any]:
-    if isinstance(cotangent, tuple | list):
-        for item in cotangent:
-            yield from _leaves(item)
-    else:
-        yield np.asarray(cotangent) if isinstance(cotangent, int | float) else cotangent

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opsmith.gradients.attached import attached_to
 from opsmith.ir.source import Span
+from opsmith.ir.statements import Function
 from opsmith.jit.arguments import Adapter
 from opsmith.jit.kernel import Kernel
 from opsmith.jit.lists import ListKernel
 from opsmith.jit.variants import Compiled
-from opsmith.language import source, syntax
+from opsmith.language import syntax
 from opsmith.language.captures import Captures
 from opsmith.language.errors import KernelError
-from opsmith.language.signature import Parameter
+from opsmith.language.signature import Parameter, Signature
+from opsmith.language.source import definition
 from opsmith.runtime import dispatch
 from opsmith.runtime.dispatch import MAX_PARAMETERS, NO_DEFAULT
-
-if TYPE_CHECKING:
-    from opsmith.jit.compiler import Optimiser, Scheduled
 
 
 def derived(kernel: Kernel, results: int) -> Backward:
@@ -58,25 +56,10 @@ class Backward(Kernel):
             return self._forward._adapted(adapter, parameter, value)
         return super()._adapted(adapter, parameter, value)
 
-    def _schedule(
-        self, arguments: tuple[Any, ...], optimiser: Optimiser | None = None
-    ) -> Scheduled:
+    def _derive(self, source: Function, signature: Signature, arguments: Any) -> Function:
         from opsmith.gradients.derivation import derive
-        from opsmith.jit.compiler import schedule
 
-        def words_with(arrays: tuple[Any, ...]) -> Sequence[int]:
-            words: Sequence[int] = self._describe(arguments, arrays)[1]
-            return words
-
-        signature = self._signature_of(arguments)
-        return schedule(
-            self._captures(signature),
-            self._names,
-            signature,
-            words_with,
-            lambda function: derive(function, signature, arguments[-1], _heading(self)),
-            optimiser,
-        )
+        return derive(source, signature, arguments[-1], _heading(self))
 
     def _admit(self, compiled: Compiled, captures: Captures) -> None:
         """Checked here, because the cache does not know what is attached in this process."""
@@ -95,4 +78,4 @@ class ListBackward(Backward, ListKernel):
 
 
 def _heading(kernel: Kernel) -> Span:
-    return syntax.span(kernel.function.__code__.co_filename, source.definition(kernel.function))
+    return syntax.span(kernel.function.__code__.co_filename, definition(kernel.function))

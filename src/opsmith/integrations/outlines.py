@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -28,13 +29,15 @@ from opsmith.language.signature import Signature
 from opsmith.runtime import dispatch
 
 
-class New(NamedTuple):
+@dataclass(frozen=True)
+class New:
     """In a result, the nth of the tensors that the call makes. A number counts as one."""
 
     n: int
 
 
-class Passed(NamedTuple):
+@dataclass(frozen=True)
+class Passed:
     """In a result, the nth of the tensors that the call was given."""
 
     n: int
@@ -53,7 +56,7 @@ class Outline:
         body = walk.statements(self._function.body)
         returns = [self._split(stmt.result) for stmt in body if isinstance(stmt, Return)]
         self.result, first = next(iter(returns), self._split(None))
-        if any(repr(result) != repr(self.result) for result, _ in returns):
+        if any(result != self.result for result, _ in returns):
             raise self._varying()
         self.dtypes = [self._dtype(same) for same in zip(*(x for _, x in returns), strict=True)]
         self.borrowed = [isinstance(item, ArgumentResult) for item in first]

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,16 +20,17 @@ from opsmith.integrations.steps import Arrays, Step
 from opsmith.jit.arguments import Adapter, signature_of
 from opsmith.jit.frameworks import Call, framework_of, require_host
 from opsmith.jit.kernel import Kernel
+from opsmith.jit.nesting import flat, mapped
 from opsmith.jit.specialiser import lock
 from opsmith.language.errors import KernelError
 from opsmith.runtime.fingerprint import digest
 
 _MAX_PLANS = 1024
-_NESTED = tuple, list
 _plans: dict[tuple[Any, ...], Plan] = {}
 
 
-class Leaf(NamedTuple):
+@dataclass(frozen=True)
+class Leaf:
     """In a plan's arguments, the nth leaf."""
 
     n: int
@@ -43,7 +45,7 @@ def plan(call: Call, symbols: Mapping[type, type] | None = None) -> tuple[Plan, 
 
     def abstract(value: Any, constant: bool) -> Any:
         kind = type(value)
-        if kind in _NESTED:
+        if kind is tuple or kind is list:
             key.append((kind, len(value)))
             return kind([abstract(item, constant) for item in value])
         if kind is np.ndarray:
@@ -130,9 +132,9 @@ class Plan:
         self.dtypes += [dtype.numpy for dtype in outline.dtypes]
         self._borrowed += outline.borrowed
         self.written += [tensors[n] for n in outline.written]
-        return _mapped(
-            outline.result,
+        return mapped(
             lambda x: Leaf(tensors[x.n]) if isinstance(x, Passed) else x and New(start + x.n),
+            outline.result,
         )
 
     def is_current(self) -> bool:
@@ -172,7 +174,7 @@ class Plan:
 
     def finish(self, leaves: Sequence[Any], outputs: Sequence[Any]) -> Any:
         """What the kernel's caller gets, once the written leaves have their new values."""
-        return _mapped(self.result, lambda x: x and (outputs if type(x) is New else leaves)[x.n])
+        return mapped(lambda x: x and (outputs if type(x) is New else leaves)[x.n], self.result)
 
     def updates(self, leaves: Sequence[Any], outputs: Sequence[Any]) -> list[tuple[Any, Any]]:
         """Each written leaf with its new value."""
@@ -196,23 +198,8 @@ class Plan:
 
 
 def filled(arguments: Any, leaves: Sequence[Any]) -> Any:
-    return type(arguments)(
-        [
-            leaves[x.n] if type(x) is Leaf else filled(x, leaves) if type(x) in _NESTED else x
-            for x in arguments
-        ]
-    )
+    return mapped(lambda x: leaves[x.n] if type(x) is Leaf else x, arguments)
 
 
 def leaves_in(arguments: Any) -> list[Leaf]:
     return [x for x in flat(arguments) if type(x) is Leaf]
-
-
-def flat(value: Any) -> list[Any]:
-    return [x for item in value for x in flat(item)] if type(value) in _NESTED else [value]
-
-
-def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
-    if type(value) in _NESTED:
-        return type(value)([_mapped(item, change) for item in value])
-    return change(value)

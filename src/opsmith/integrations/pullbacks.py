@@ -10,9 +10,10 @@ import numpy as np
 
 from opsmith import gradients
 from opsmith.integrations.outlines import New
-from opsmith.integrations.plans import Leaf, Plan, flat, leaves_in
+from opsmith.integrations.plans import Leaf, Plan, leaves_in
 from opsmith.integrations.shapes import Shape
 from opsmith.integrations.steps import Arrays
+from opsmith.jit.nesting import flat
 from opsmith.language.errors import KernelError
 from opsmith.runtime.fingerprint import digest
 

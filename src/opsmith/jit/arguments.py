@@ -14,6 +14,7 @@ import numpy as np
 from opsmith.ir.dtypes import I64, U64, DType
 from opsmith.ir.statements import MAX_EXTENT
 from opsmith.jit.frameworks import foreign_dtype, framework_of, require_host
+from opsmith.jit.nesting import mapped
 from opsmith.language.elements import ElementType, dtype_named_by
 from opsmith.language.promotion import Kind
 from opsmith.language.signature import (
@@ -80,8 +81,9 @@ class Adapter:
         )
 
     def result(self, value: Any) -> Any:
-        if isinstance(value, tuple | list):
-            return type(value)(map(self.result, value))
+        return mapped(self._result, value)
+
+    def _result(self, value: Any) -> Any:
         if id(value) in self._originals:
             return self._originals[id(value)]
         if value is None or self._like is None:

@@ -49,8 +49,8 @@ def schedule(
     parameters: Sequence[Parameter],
     signature: Signature,
     words_with: Callable[[tuple[Any, ...]], Sequence[int]],
-    derive: Callable[[Function], Function] = lambda function: function,
-    optimiser: Optimiser | None = None,
+    derive: Callable[[Function], Function],
+    optimiser: Optimiser | None,
 ) -> Scheduled:
     """`words_with` gives the words of the call, once it is known which arrays are captured.
 

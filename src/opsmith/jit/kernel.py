@@ -8,7 +8,7 @@ import itertools
 import sys
 from collections.abc import Callable, Sequence
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, cast
 
 import numpy as np
 
@@ -33,11 +33,6 @@ if TYPE_CHECKING:
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
-
-
-class _Call(NamedTuple):
-    arguments: tuple[Any, ...]
-    adapter: Adapter
 
 
 def _hiding_the_compiler(method: Callable[_P, _T]) -> Callable[_P, _T]:
@@ -92,7 +87,7 @@ class Kernel(Specialiser):
         with lock:
             if call := self._on_gpu(self._values(args, kwargs)):
                 return explain(call.schedule(self, self._sample(call.arguments)))
-            return explain(self._schedule(self._sample(self._bind(args, kwargs).arguments)))
+            return explain(self._schedule(self._sample(self._bind(args, kwargs))))
 
     @_hiding_the_compiler
     def assembly(self, /, *args: Any, target: str = "host", **kwargs: Any) -> str:
@@ -104,7 +99,7 @@ class Kernel(Specialiser):
                 from opsmith.jit.gpu.compiler import assembly
 
                 return assembly(self, args, kwargs, target)
-            arguments = self._sample(self._bind(args, kwargs).arguments)
+            arguments = self._sample(self._bind(args, kwargs))
             return self._schedule(arguments).assembly(named(target))
 
     @_hiding_the_compiler
@@ -122,7 +117,7 @@ class Kernel(Specialiser):
                 )
             return lambda: self._invoke(arguments, only, Mode.RUN, CPU)
 
-        arguments = self._sample(self._bind(args, kwargs).arguments)
+        arguments = self._sample(self._bind(args, kwargs))
         with lock:
             scheduled = self._schedule(arguments)
         passed = leaves(self._signature_of(arguments), arguments)
@@ -140,7 +135,7 @@ class Kernel(Specialiser):
         if call := self._on_gpu(self._values(args, kwargs)):
             call.rehearse()
         else:
-            self._rehearse(self._bind(args, kwargs).arguments)
+            self._rehearse(self._bind(args, kwargs))
 
     def __repr__(self) -> str:
         return f"<kernel {self.function.__qualname__}>"
@@ -173,9 +168,8 @@ class Kernel(Specialiser):
 
         return GpuCall(self, values, *found)
 
-    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call:
-        adapter = Adapter()
-        return _Call(self._adapt(self._values(args, kwargs), adapter), adapter)
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        return self._adapt(self._values(args, kwargs), Adapter())
 
     def _values(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
         if kwargs or not len(args) == len(self._names) == self.function.__code__.co_argcount:

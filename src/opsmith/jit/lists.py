@@ -11,6 +11,7 @@ import numpy as np
 
 from opsmith.jit.arguments import Adapter
 from opsmith.jit.kernel import Kernel
+from opsmith.jit.nesting import mapped
 from opsmith.jit.processors import CPU, Processor
 from opsmith.jit.specialiser import Candidate, lock
 from opsmith.language.signature import Parameter
@@ -67,9 +68,7 @@ class ListKernel(Kernel):
     def _interpreted(self, arguments: tuple[Any, ...]) -> Any:
         return self._on_copies(arguments, super()._interpreted, CPU)
 
-    def _on_copies(
-        self, arguments: tuple[Any, ...], run: Callable[..., Any], on: Processor
-    ) -> list[Any]:
+    def _on_copies(self, arguments: tuple[Any, ...], run: Callable[..., Any], on: Processor) -> Any:
         """Make the calls one by one, each writing copies that go back only when all are done."""
         results, pairs = [], []
         for position, call in enumerate(map(list, self._calls(arguments))):
@@ -84,7 +83,7 @@ class ListKernel(Kernel):
         for array, copy in pairs:
             on.assign(array, copy)
         originals = {id(copy): array for array, copy in pairs}
-        return [_restored(result, originals) for result in results]
+        return mapped(lambda x: originals.get(id(x), x), results)
 
     @contextmanager
     def _naming(self, arguments: tuple[Any, ...], position: int) -> Iterator[None]:
@@ -111,9 +110,3 @@ class ListKernel(Kernel):
 
 def _item(arguments: Sequence[Any], position: int) -> tuple[Any, ...]:
     return tuple(x[position] if isinstance(x, list) else x for x in arguments)
-
-
-def _restored(result: Any, originals: dict[int, Any]) -> Any:
-    if isinstance(result, tuple):
-        return tuple(_restored(item, originals) for item in result)
-    return originals.get(id(result), result)

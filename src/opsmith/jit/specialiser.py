@@ -17,6 +17,7 @@ from opsmith.runtime import cache, dispatch
 from opsmith.runtime.dispatch import MAX_KEY_WORDS, Mode
 
 if TYPE_CHECKING:
+    from opsmith.ir.statements import Function
     from opsmith.jit.compiler import Optimiser, Scheduled
 
 _MAX_VARIANTS = 512
@@ -76,8 +77,18 @@ class Specialiser(dispatch.Dispatcher, KernelFunction):
         from opsmith.jit.compiler import schedule
 
         signature = self._signature_of(arguments)
-        call = self._captures(signature), self._names, signature
-        return schedule(*call, lambda x: self._describe(arguments, x)[1], optimiser=optimiser)
+        return schedule(
+            self._captures(signature),
+            self._names,
+            signature,
+            lambda arrays: self._describe(arguments, arrays)[1],
+            lambda function: self._derive(function, signature, arguments),
+            optimiser,
+        )
+
+    def _derive(self, source: Function, signature: Signature, arguments: Any) -> Function:
+        """The function to compile, given the translation of the source."""
+        return source
 
     def _candidates(self, arguments: tuple[Any, ...], on: Processor) -> Iterator[Candidate]:
         """Variants whose guards may accept the call: known ones, and at last a new one."""

@@ -39,6 +39,10 @@ def _operator(apply: Callable[[Real, Real], Scalar], *, reflected: bool = False)
     return method
 
 
+def _both_ways(apply: Callable[[Real, Real], Scalar]) -> tuple[Any, Any]:
+    return _operator(apply), _operator(apply, reflected=True)
+
+
 class Scalar:
     __slots__ = ("expr", "requirements", "weak")
     __array_ufunc__ = None
@@ -62,31 +66,20 @@ class Scalar:
             raise KernelTypeError("this must be a constant: its value is needed to compile")
         return self.expr.value
 
-    __add__ = _operator(lambda x, y: arithmetic("add", x, y))
-    __radd__ = _operator(lambda x, y: arithmetic("add", x, y), reflected=True)
-    __sub__ = _operator(lambda x, y: arithmetic("sub", x, y))
-    __rsub__ = _operator(lambda x, y: arithmetic("sub", x, y), reflected=True)
-    __mul__ = _operator(lambda x, y: arithmetic("mul", x, y))
-    __rmul__ = _operator(lambda x, y: arithmetic("mul", x, y), reflected=True)
-    __truediv__ = _operator(lambda x, y: real("div", x, y))
-    __rtruediv__ = _operator(lambda x, y: real("div", x, y), reflected=True)
-    __floordiv__ = _operator(lambda x, y: _floored("floordiv", x, y))
-    __rfloordiv__ = _operator(lambda x, y: _floored("floordiv", x, y), reflected=True)
-    __mod__ = _operator(lambda x, y: _floored("mod", x, y))
-    __rmod__ = _operator(lambda x, y: _floored("mod", x, y), reflected=True)
-    __pow__ = _operator(lambda x, y: power(x, y))
-    __rpow__ = _operator(lambda x, y: power(x, y), reflected=True)
-    __lshift__ = _operator(lambda x, y: _bitwise("shl", x, y))
-    __rlshift__ = _operator(lambda x, y: _bitwise("shl", x, y), reflected=True)
-    __rshift__ = _operator(lambda x, y: _bitwise("shr", x, y))
-    __rrshift__ = _operator(lambda x, y: _bitwise("shr", x, y), reflected=True)
+    __add__, __radd__ = _both_ways(lambda x, y: arithmetic("add", x, y))
+    __sub__, __rsub__ = _both_ways(lambda x, y: arithmetic("sub", x, y))
+    __mul__, __rmul__ = _both_ways(lambda x, y: arithmetic("mul", x, y))
+    __truediv__, __rtruediv__ = _both_ways(lambda x, y: real("div", x, y))
+    __floordiv__, __rfloordiv__ = _both_ways(lambda x, y: _floored("floordiv", x, y))
+    __mod__, __rmod__ = _both_ways(lambda x, y: _floored("mod", x, y))
+    __pow__, __rpow__ = _both_ways(lambda x, y: power(x, y))
+    __lshift__, __rlshift__ = _both_ways(lambda x, y: _bitwise("shl", x, y))
+    __rshift__, __rrshift__ = _both_ways(lambda x, y: _bitwise("shr", x, y))
     __and__ = __rand__ = _operator(lambda x, y: _bitwise("and", x, y))
     __or__ = __ror__ = _operator(lambda x, y: _bitwise("or", x, y))
     __xor__ = __rxor__ = _operator(lambda x, y: _bitwise("xor", x, y))
-    __lt__ = _operator(lambda x, y: _compare("lt", x, y))
-    __gt__ = _operator(lambda x, y: _compare("lt", x, y), reflected=True)
-    __le__ = _operator(lambda x, y: _compare("le", x, y))
-    __ge__ = _operator(lambda x, y: _compare("le", x, y), reflected=True)
+    __lt__, __gt__ = _both_ways(lambda x, y: _compare("lt", x, y))
+    __le__, __ge__ = _both_ways(lambda x, y: _compare("le", x, y))
     __eq__ = _operator(lambda x, y: _compare("eq", x, y))
     __ne__ = _operator(lambda x, y: _compare("ne", x, y))
 

@@ -13,6 +13,7 @@ import torch
 from opsmith.integrations.pytorch import FRAMEWORK
 from opsmith.jit.frameworks import Call
 from opsmith.jit.kernel import Kernel
+from opsmith.jit.nesting import flat, mapped
 
 # Only tensors and plain values can be in a graph, so other objects go by their places here.
 _objects: dict[int, Any] = {}
@@ -22,20 +23,10 @@ _OBJECT = "\0opsmith object "
 def call(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     keywords = {name: _packed(value) for name, value in kwargs.items()}
     result = _opaque(_token(kernel), _packed(args), keywords)
+    if any(isinstance(x, torch.Tensor) for x in flat((*args, *kwargs.values()))):
+        return result
     # The compiler traces NumPy's arrays as tensors.
-    return result if _holds_a_tensor((*args, *kwargs.values())) else _as_arrays(result)
-
-
-def _holds_a_tensor(value: Any) -> bool:
-    if isinstance(value, (tuple, list)):
-        return any(_holds_a_tensor(item) for item in value)
-    return isinstance(value, torch.Tensor)
-
-
-def _as_arrays(value: Any) -> Any:
-    if isinstance(value, (tuple, list)):
-        return type(value)([_as_arrays(item) for item in value])
-    return value.numpy() if isinstance(value, torch.Tensor) else value
+    return mapped(lambda x: x.numpy() if isinstance(x, torch.Tensor) else x, result)
 
 
 def _packed(value: Any) -> Any:

@@ -49,6 +49,7 @@ def assembly(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any], targ
     """The PTX for CUDA tensors, or for those that the CPU's tensors would be."""
     if target not in TARGETS:
         raise ValueError(f"unknown target {target!r}: the GPUs are {', '.join(TARGETS)}")
-    call = kernel._on_gpu(kernel._values(args, kwargs)) or kernel._bind(args, kwargs)
-    scheduled = schedule(kernel, kernel._sample(call.arguments))
+    call = kernel._on_gpu(kernel._values(args, kwargs))
+    arguments = call.arguments if call else kernel._bind(args, kwargs)
+    scheduled = schedule(kernel, kernel._sample(arguments))
     return generate(scheduled.function, target, batched=kernel._takes_lists).program.ptx

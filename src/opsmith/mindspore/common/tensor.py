@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from opsmith.jit.nesting import mapped
 from opsmith.mindspore.common.dtype import Type, float32, float64, of_numpy, pytype_to_dtype
 from opsmith.mindspore.common.printing import represent
 
@@ -193,6 +194,4 @@ def wrap(array: Any) -> Tensor:
 
 def unwrap(value: Any) -> Any:
     """The value with each tensor in it replaced by its array."""
-    if isinstance(value, Tensor):
-        return value._array
-    return type(value)(map(unwrap, value)) if type(value) in (tuple, list) else value
+    return mapped(lambda x: x._array if isinstance(x, Tensor) else x, value)

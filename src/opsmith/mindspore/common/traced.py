@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from opsmith.jit.nesting import mapped
 from opsmith.mindspore.common.dtype import of_numpy
 from opsmith.mindspore.common.tensor import Tensor, unwrap, wrap
 
@@ -34,9 +35,7 @@ def record(
 
 
 def untraced(value: Any) -> Any:
-    if isinstance(value, Traced):
-        return value.value
-    return type(value)(map(untraced, value)) if type(value) in (tuple, list) else value
+    return mapped(lambda x: x.value if isinstance(x, Traced) else x, value)
 
 
 def _arithmetic(name: str, *slopes: Callable[..., Any]) -> tuple[Any, Any]:

@@ -11,10 +11,10 @@ from typing import Any, Self
 import numpy as np
 
 from opsmith.jit.kernel import Kernel
+from opsmith.jit.nesting import flat, mapped
 from opsmith.mindspore.common.tensor import Tensor, unwrap, wrap
 from opsmith.mindspore.common.traced import Traced, record, untraced
 from opsmith.mindspore.ops.declared import check_dtypes, check_shapes, outputs
-from opsmith.mindspore.ops.gradients import flattened
 from opsmith.mindspore.ops.op_info_register import attribute_defaults
 
 # Programs often make the operator anew for each call, which should not load its code again.
@@ -64,8 +64,13 @@ class Custom:
                 arguments.append(x._array)
             elif type(x) is float or type(x) is int or not _is_traced(x):
                 arguments.append(unwrap(x))
+            elif self.bprop:
+                return self._with_bprop(self.bprop, args)
+            elif self.func_type == "pyfunc":
+                raise TypeError(f"{self._name} is a pyfunc, so its gradient needs a bprop")
             else:
-                return self._recorded(args)
+                arguments = [*args]  # The kernel records the call for `grad`.
+                break
         result = self._run(*arguments)
         if type(result) is np.ndarray:
             output = object.__new__(Tensor)
@@ -83,19 +88,6 @@ class Custom:
         self.attrs[name] = value
         return self
 
-    def _recorded(self, args: tuple[Any, ...]) -> Any:
-        """A call under `grad`."""
-        if self.bprop:
-            return self._with_bprop(self.bprop, args)
-        if self.func_type == "pyfunc":
-            raise TypeError(f"{self._name} is a pyfunc, so its gradient needs a bprop")
-        output = self._run(*args)
-        if self.out_shape is not None:
-            check_shapes(self._name, self.out_shape, args, output)
-        if self.out_dtype is not None:
-            check_dtypes(self._name, self.out_dtype, args, output)
-        return output
-
     def _with_bprop(self, bprop: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         inputs = untraced(args)
         output = self(*inputs)
@@ -104,12 +96,12 @@ class Custom:
         def pull(*cotangents: Any) -> list[Any]:
             pairs = zip(arrays, cotangents, strict=True)
             douts = (wrap(np.zeros_like(array) if d is None else d) for array, d in pairs)
-            found = list(flattened(bprop(*inputs, output, _in_form_of(output, douts))))
+            found = flat(bprop(*inputs, output, _in_form_of(output, douts)))
             if any(map(_is_traced, leaves[len(found) :])) or len(found) > len(leaves):
                 raise ValueError(f"the bprop of {self._name} must give a gradient for each input")
             return found + [None] * (len(leaves) - len(found))
 
-        leaves = list(flattened(args))
+        leaves = flat(args)
         return _in_form_of(output, iter(record(leaves, arrays, pull)))
 
 
@@ -132,10 +124,8 @@ def _tensors(result: Any, convert: Callable[[Any], Tensor]) -> Any:
 
 
 def _is_traced(value: Any) -> bool:
-    return any(isinstance(item, Traced) for item in flattened(value))
+    return any(isinstance(item, Traced) for item in flat(value))
 
 
 def _in_form_of(output: Any, tensors: Iterator[Tensor]) -> Any:
-    if isinstance(output, tuple):
-        return tuple(_in_form_of(each, tensors) for each in output)
-    return None if output is None else next(tensors)
+    return mapped(lambda x: None if x is None else next(tensors), output)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.jit.nesting import flat
 from opsmith.language.elements import ElementType
 from opsmith.mindspore.common.dtype import pytype_to_dtype
 from opsmith.mindspore.common.tensor import Tensor
-from opsmith.mindspore.ops.gradients import flattened
 
 
 def check_shapes(name: str, declared: Any, args: tuple[Any, ...], output: Any) -> None:
@@ -38,7 +38,7 @@ def check_dtypes(name: str, declared: Any, args: tuple[Any, ...], output: Any) -
 
 
 def outputs(output: Any) -> list[Tensor]:
-    return [tensor for tensor in flattened(output) if tensor is not None]
+    return [tensor for tensor in flat(output) if tensor is not None]
 
 
 def _contradiction(name: str, what: str, found: list[Any], declared: list[Any]) -> str:

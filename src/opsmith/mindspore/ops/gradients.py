@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from opsmith.jit.nesting import flat
 from opsmith.mindspore.common.tensor import Tensor, unwrap, wrap
 from opsmith.mindspore.common.traced import Origin, Traced, record, untraced
 
@@ -98,24 +99,16 @@ def _ones(has_aux: bool, result: Any) -> list[tuple[Any, Any]]:
         raise ValueError("with has_aux, the function must return several results")
     return [
         (x, np.ones(x.shape))
-        for x in flattened(result[0] if has_aux else result)
+        for x in flat(result[0] if has_aux else result)
         if isinstance(x, Traced)
     ]
 
 
 def _given(sens: Any, result: Any) -> list[tuple[Any, Any]]:
-    outputs, cotangents = list(flattened(result)), list(flattened(sens))
+    outputs, cotangents = flat(result), flat(sens)
     if len(outputs) != len(cotangents):
         raise ValueError(f"sens has {len(cotangents)} tensors, but the result has {len(outputs)}")
     return list(zip(outputs, cotangents, strict=True))
-
-
-def flattened(value: Any) -> Iterator[Any]:
-    if isinstance(value, tuple | list):
-        for item in value:
-            yield from flattened(item)
-    else:
-        yield value
 
 
 def _propagated(seeds: list[tuple[Any, Any]]) -> dict[int, list[Any]]:
