@@ -45,7 +45,7 @@ class _Joiner(Operator):
     def _traced(self, framework: Framework, traced: Call) -> Any:
         tensors, axis, out = traced.values
         is_long = isinstance(tensors, list | tuple) and len(tensors) > (n := LONG_LIST - 1)
-        if is_long and all(hasattr(x, "shape") for x in tensors):
+        if is_long and not traced.interpreted and all(hasattr(x, "shape") for x in tensors):
             _shape(tensors, int(axis))
             # Promotion is not associative, so each group has one dtype.
             runs = [[*run] for _, run in itertools.groupby(tensors, lambda x: x.dtype)]
@@ -57,7 +57,10 @@ class _Joiner(Operator):
 
 @_Joiner
 def concatenate(tensors: Any, axis: Constant = 0, out: Output = None) -> Any:
-    """Tensors joined along an axis, in their common dtype. `opsmith.grad` takes up to 64."""
+    """Tensors joined along an axis, in their common dtype.
+
+    There may be any number, but at most 64 for `opsmith.grad`, `interpret` and `explain`.
+    """
     _require_tensors(tensors)
     shape = _shape(tensors, axis)
     if len(tensors) > _MOST_IN_A_KERNEL:
@@ -96,11 +99,11 @@ def _shape(tensors: Any, axis: Any) -> Any:
 def _in_one_launch(tensors: Any, axis: Any, out: Any, run: Callable[..., Any] = call) -> Any:
     """NotImplemented unless the tensors are arrays that fit together. `run` may only rehearse."""
     tensors, is_plain = tuple(tensors), out is None or type(out) is type(tensors[0])
-    if not (found := is_plain and type(axis) is int and dispatch.end_to_end(tensors, axis)):
+    if not (found := is_plain and type(axis) is int and dispatch.end_to_end(tensors, axis, out)):
         return NotImplemented
-    starts, kinds = found
+    starts, kinds, overlaps = found
     result = run(_room, tuple(kinds), axis, starts.pop(), out)
-    if out is result is not None and any(map(np.may_share_memory, tensors, itertools.repeat(out))):
+    if overlaps and result is not None:
         tensors, starts = [_in_one_launch(tensors, axis, None, run)], [0]
     if (target := result if out is None else out) is not None:
         run(_place, [*tensors], axis, starts, target)

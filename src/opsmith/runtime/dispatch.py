@@ -191,12 +191,13 @@ def describe(
     return found and (array("q", found[0]), array("q", found[1]))
 
 
-def end_to_end(arrays: tuple[Any, ...], axis: int) -> tuple[list[int], list[Any]] | None:
-    """Where each array starts along an axis, and the last ends; and an array of each dtype.
+def end_to_end(arrays: tuple[Any, ...], axis: int, out: Any) -> Any:
+    """None unless all are arrays that kernels take, and agree in their extents but along an axis.
 
-    None unless all are arrays that kernels take, and agree in their other extents.
+    Otherwise a list of where each starts and the last ends, a list with an array of each dtype, and
+    whether any may overlap `out`.
     """
-    return function("opsmith_end_to_end", 2)(arrays, axis)  # type: ignore[no-any-return]
+    return function("opsmith_end_to_end", 3)(arrays, axis, out)
 
 
 def watch_table(watches: Iterable[Watch]) -> bytes:

@@ -139,7 +139,7 @@ def _other(b: Builder, into: Unpacked, argument: Value, constant: Value) -> None
             with b.when(~_one(into, item, constant)):
                 b.ret(False)
         b.ret(True)
-    with b.when(is_a(argument, "PyBool_Type") | (argument == b.symbol("_Py_NoneStruct"))):
+    with b.when(is_a(argument, "PyBool_Type") | (argument == objects.none(b))):
         by_identity()
     with b.range(0, select(constant == 0, numpy(b).scalar_count, 0)) as position:
         pair = numpy(b).address_of("scalars") + position * 2 * WORD

@@ -85,7 +85,7 @@ def define(module: Module) -> None:
         _vectorcall(b, *b.args)
     with module.function("opsmith_invoke", [I64] * 5, I64) as b:
         table, arguments, variants, mode, record = b.args
-        stream = select(record == b.symbol("_Py_NoneStruct"), numpy_stream(b), contents(record))
+        stream = select(record == objects.none(b), numpy_stream(b), contents(record))
         mode = b.call("PyLong_AsLong", mode)
         _return_to_python(_run(b, table, tuple_items(arguments), variants, mode, stream))
     with module.function("opsmith_holds", [I64], I64) as b:
@@ -318,11 +318,11 @@ def _all_hold(b: Builder, watches: Value) -> None:
 
 
 def _describe(b: Builder, table: Value, arguments: Value, arrays: Value) -> None:
-    call, none = Unpacked(b.stack(Unpacked.size)), retained(b.symbol("_Py_NoneStruct"))
-    unpack(call, Parameters(contents(table)), tuple_items(arguments), none)
+    call, failed = Unpacked(b.stack(Unpacked.size)), retained(objects.none(b))
+    unpack(call, Parameters(contents(table)), tuple_items(arguments), failed)
     with b.when(~unpack_arrays(call, tuple_items(arrays), Object(arrays).length)):
-        b.ret(none)
-    release(none)
+        b.ret(failed)
+    release(failed)
     parts = ("key", call.key_count), ("words", call.word_count)
     key, words = (
         b.call("PyBytes_FromStringAndSize", call.address_of(n), c * WORD) for n, c in parts

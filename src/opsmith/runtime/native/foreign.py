@@ -149,7 +149,7 @@ def _is_literal(value: Value) -> Value:
     is_number = (
         is_a(value, "PyLong_Type") | is_a(value, "PyFloat_Type") | is_a(value, "PyBool_Type")
     )
-    return is_number | (value == value.b.symbol("_Py_NoneStruct"))
+    return is_number | (value == objects.none(value.b))
 
 
 def _borrow(b: Builder, value: Value, origin: Value, depth: Value) -> None:
@@ -235,7 +235,7 @@ def _address(b: Builder, tensor: Value) -> None:
 def _restore(b: Builder, value: Value, address: Value) -> None:
     """A kernel's result with a tensor for each array and number, or null with an error set."""
     library = Library(address)
-    with b.when((Object(value).type == library.wrapper) | (value == b.symbol("_Py_NoneStruct"))):
+    with b.when((Object(value).type == library.wrapper) | (value == objects.none(b))):
         b.ret(retained(value))
     _return_mapped_if_sequence(value, "foreign.restore", address)
     with b.when(~is_array(value)):
@@ -259,12 +259,9 @@ def _touch(b: Builder, array: Value) -> None:
     """If the array was borrowed, tell its library that it has been written."""
     library = _library_of(tensor := Array(array).base)
     with b.when(library.address != 0), b.when(library.on_write != 0):
-        with b.when((tensors := b.call("PyTuple_New", 1)) != 0):
-            b.store(objects.tuple_items(tensors), 0, retained(tensor))
-            answer(library.on_write, tensors)
-            release(tensors)
+        release(objects.called(library.on_write, objects.packed(retained(tensor))))
         b.run("PyErr_Clear")
-    b.ret(retained(b.symbol("_Py_NoneStruct")))
+    b.ret(retained(objects.none(b)))
 
 
 def _view_for_python(b: Builder, value: Value, record: Value) -> None:
@@ -284,5 +281,5 @@ def _return_or_none(value: Value) -> None:
     b = value.b
     with b.when(value == 0):
         b.run("PyErr_Clear")
-        b.ret(retained(b.symbol("_Py_NoneStruct")))
+        b.ret(retained(objects.none(b)))
     b.ret(value)

@@ -147,7 +147,7 @@ def _result(b: Builder, frame: Frame, arrays: Value, cursor: Value) -> None:
             b.ret(retained(truth))
         b.ret(b.call("PyLong_FromLongLong", payload))
     with b.when(kind == Item.NONE):
-        b.ret(retained(b.symbol("_Py_NoneStruct")))
+        b.ret(retained(objects.none(b)))
     made = b.call("PyTuple_New", payload)
     with b.when(made != 0), b.range(0, payload) as position:
         part = b.call("frames.result", frame.address, arrays, cursor)

@@ -13,24 +13,24 @@ from opsmith.runtime.native.system import status
 
 
 def define(module: Module) -> None:
-    with module.function("opsmith_end_to_end", [I64] * 2, I64) as b:
-        _end_to_end(b, b.args[0], b.call("PyLong_AsLongLong", b.args[1]))
+    with module.function("opsmith_end_to_end", [I64] * 3, I64) as b:
+        _end_to_end(b, b.args[0], b.call("PyLong_AsLongLong", b.args[1]), Array(b.args[2]))
 
 
-def _end_to_end(b: Builder, arrays: Value, axis: Value) -> None:
+def _end_to_end(b: Builder, arrays: Value, axis: Value, out: Array) -> None:
     """As `dispatch.end_to_end` describes."""
     count, first = Object(arrays).length, Array(tuple_item(arrays, 0))
     starts, kinds = b.call("PyList_New", count + 1), b.call("PyList_New", 0)
-    total, seen = b.variable(0), b.variable(0)
+    total, seen, overlaps = (b.variable(0) for _ in range(3))
     with b.block() as unusual:
-        unusual.leave_if((starts == 0) | (kinds == 0) | ~is_array(first.address))
+        unusual.leave_if((b.call("PyErr_Occurred") != 0) | ~is_array(first.address))
         joined = select(axis < 0, axis + first.rank, axis)
         unusual.leave_if((joined < 0) | (joined >= first.rank))
         with b.range(0, count + 1) as position:
             unusual.leave_if((start := b.call("PyLong_FromLongLong", total.get())) == 0)
             b.store(Object(starts).items, position * WORD, start)
             with b.when(position == count):
-                b.ret(objects.packed(starts, kinds))
+                b.ret(objects.packed(starts, kinds, b.call("PyBool_FromLong", overlaps.get())))
             unusual.leave_if(~is_array((array := Array(tuple_item(arrays, position))).address))
             unusual.leave_if(array.rank != first.rank)
             with b.range(0, first.rank) as d:
@@ -38,6 +38,9 @@ def _end_to_end(b: Builder, arrays: Value, axis: Value) -> None:
                 unusual.leave_if((d != joined) & (extent != wanted))
             total.set(total.get() + b.load(array.shape, joined * WORD))
             unusual.leave_if((total.get() < 0) | (total.get() > MAX_EXTENT))
+            with b.when(is_array(out.address)), b.block() as empty:
+                (low, high), (out_low, out_high) = array.span(empty), out.span(empty)
+                overlaps.set(overlaps.get() | ((low < out_high) & (out_low < high)).to(I64))
             with b.when(seen.get() & (bit := 1 << array.dtype) == 0):
                 unusual.leave_if(array.dtype == 0)
                 seen.set(seen.get() | bit)
@@ -45,4 +48,4 @@ def _end_to_end(b: Builder, arrays: Value, axis: Value) -> None:
     b.run("PyErr_Clear")
     release(starts)
     release(kinds)
-    b.ret(retained(b.symbol("_Py_NoneStruct")))
+    b.ret(retained(objects.none(b)))

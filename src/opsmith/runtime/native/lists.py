@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from opsmith.backends.llvm.builder import Builder, Label, Module, Variable
 from opsmith.backends.llvm.records import WORD, Field, Record
-from opsmith.backends.llvm.values import Value, maximum, minimum, select
+from opsmith.backends.llvm.values import Value, maximum, select
 from opsmith.ir.dtypes import BOOL, I32, I64
 from opsmith.runtime.cuda.records import Device, Stream
 from opsmith.runtime.dispatch import MAX_PARAMETERS, Outcome
@@ -108,7 +108,7 @@ class _Calls:
             argument, parameter = b.load(self._arguments, number * WORD), self._parameters[number]
             b.store(self._bound, number * WORD, argument)
             is_list = objects.is_sequence(argument)
-            is_written = (parameter.output != 0) & (argument != b.symbol("_Py_NoneStruct"))
+            is_written = (parameter.output != 0) & (argument != objects.none(b))
             end.leave_if(((number == 0) | is_written) & ~is_list)
             self._writes.set(self._writes.get() | is_written.to(I64))
             with b.when(is_list & (parameter.constant == 0)):
@@ -134,23 +134,17 @@ class _Calls:
 
     def _note(self, array: Array, position: Value, written: Value) -> None:
         b = self._b
-        low, high = b.variable(array.data), b.variable(array.data + array.item_size)
         with b.block() as skipped:
-            with b.range(0, array.rank) as axis:
-                extent = b.load(array.shape, axis * WORD)
-                skipped.leave_if(extent == 0)
-                reach = (extent - 1) * b.load(array.strides, axis * WORD)
-                low.set(low.get() + minimum(reach, 0))
-                high.set(high.get() + maximum(reach, 0))
+            low, high = array.span(skipped)
             with b.when(self._stretches.used > 0):
                 last = Stretch(self._stretches.data + self._stretches.used - Stretch.size)
-                same = (last.low == low.get()) & (last.high == high.get())
+                same = (last.low == low) & (last.high == high)
                 with b.when(same & (last.position == position)):
                     last.written |= written
                     skipped.leave()
             new = Stretch(self._stretches.extend(Stretch.size))
             skipped.leave_if(new.address == 0)
-            new.low, new.high, new.position, new.written = low.get(), high.get(), position, written
+            new.low, new.high, new.position, new.written = low, high, position, written
 
 
 def _entangled(b: Builder, stretches: Buffer) -> None:

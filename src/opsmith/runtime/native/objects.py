@@ -7,9 +7,9 @@ import operator
 
 import numpy as np
 
-from opsmith.backends.llvm.builder import Builder
+from opsmith.backends.llvm.builder import Builder, Label
 from opsmith.backends.llvm.records import WORD, Field, Record
-from opsmith.backends.llvm.values import Operand, Value, select
+from opsmith.backends.llvm.values import Operand, Value, maximum, minimum, select
 from opsmith.ir.dtypes import I32, I64, U8, DType
 from opsmith.runtime.dispatch import BYTES_CONTENTS, TUPLE_ITEMS, TYPE_FLAGS
 
@@ -62,6 +62,18 @@ class Array(Record):
         # NumPy 2 moved and widened this field of a descriptor.
         offset = 32 if np.__version__.startswith("1.") else 40
         return self.address.b.load(self.descriptor, offset, I32).to(I64)
+
+    def span(self, empty: Label) -> tuple[Value, Value]:
+        """The address of its lowest byte, and that after its highest."""
+        b = self.address.b
+        low, high = b.variable(self.data), b.variable(self.data + self.item_size)
+        with b.range(0, self.rank) as axis:
+            extent = b.load(self.shape, axis * WORD)
+            empty.leave_if(extent == 0)
+            reach = (extent - 1) * b.load(self.strides, axis * WORD)
+            low.set(low.get() + minimum(reach, 0))
+            high.set(high.get() + maximum(reach, 0))
+        return low.get(), high.get()
 
     @property
     def writable(self) -> Value:
