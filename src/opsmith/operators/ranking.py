@@ -15,12 +15,14 @@ from opsmith.language import (
     Constant,
     Output,
     allocate,
+    float32,
     grid,
     int32,
     int64,
     isnan,
     maximum,
     minimum,
+    where,
 )
 from opsmith.operators.aclnn import BOOL, INT64, aclnn, output, tensor
 from opsmith.operators.declaration import ANY, operator
@@ -86,9 +88,10 @@ def argsort(x: Any, axis: Constant = -1, descending: Constant = False, out: Outp
     rows = axis_last(x, axis)
     result = destination(_wide_enough(out, rows.shape[-1]), x.shape, int64)
     orders, count = axis_last(result, axis), rows.shape[-1]
+    compared = float32 if x.dtype.kind == "f" and x.itemsize == 2 else x.dtype
     for i in grid(rows.shape[:-1]):
         # Merging goes back and forth between two rows.
-        keys, places = allocate((2, count), x.dtype), allocate((2, count), int64)
+        keys, places = allocate((2, count), compared), allocate((2, count), int64)
         for start in range(0, count, _RUN):
             _place_run(rows[i, start : start + _RUN], keys, places, start, descending)
         side, run = 0, _RUN
@@ -156,13 +159,21 @@ def _precedes(first: Any, second: Any, descending: Any) -> Any:
 
 
 def _place_run(run: Any, keys: Any, places: Any, start: Any, descending: Any) -> None:
-    """Each value goes after as many as come before it."""
+    """Each value goes after as many as come before it, and then after its earlier equals."""
+    values, nans = allocate((len(run),), keys.dtype), int32(0)
+    ranks, equals = allocate((len(run),), int32), allocate((len(run),), int32)
     for j in range(len(run)):
-        ahead = int32(0)
+        values[j], equals[j] = run[j], 0
+        nans += isnan(run[j])
+    for j in range(len(run)):
+        ahead = nans if descending else int32(0)
         for k in range(len(run)):
-            is_earlier = (int32(k) < int32(j)) & ~_precedes(run[j], run[k], descending)
-            ahead += is_earlier | _precedes(run[k], run[j], descending)
-        keys[0, start + ahead], places[0, start + ahead] = run[j], start + j
+            ahead += values[k] > values[j] if descending else values[k] < values[j]
+        ranks[j] = where(isnan(values[j]), 0 if descending else int32(len(run)) - nans, ahead)
+    for j in range(len(run)):
+        place = start + ranks[j] + equals[ranks[j]]
+        equals[ranks[j]] += 1
+        keys[0, place], places[0, place] = values[j], start + j
 
 
 def _merge(keys: Any, places: Any, side: Any, start: Any, run: Any, descending: Any) -> None:

@@ -58,14 +58,15 @@ def _classify(argument: Argument, call: Call, extents: dict[Var, Expr]) -> Argum
     steps = tuple(size * step for step in range(-1, MAX_INTERLEAVE + 1) if step)
     room, large = MAX_INTERLEAVE, product(shape) >= _WORTH_SPECIALISING
     for axis in order[::-1]:
-        if not contiguous and (stride := call.choose(strides[axis], steps)) is not None:
-            strides[axis] = Const(stride)
+        stride = None if contiguous else call.choose(strides[axis], steps)
+        strides[axis] = strides[axis] if stride is None else Const(stride)
         if axis == order[0] or not call.assume((shape[axis] <= room) & large):
             break
         extent = call.choose(var := shape[axis], range(1, room + 1))
         assert extent and isinstance(var, Var)
         shape[axis] = extents[var] = Const(extent)
         room //= extent
+        steps += (stride * extent,) if stride else ()  # The next axis may go on where this ends.
     if contiguous:
         strides = list(strides_in_order(shape, order, size))
     elif call.assume(equal(strides[-1], 0)):
