@@ -7,7 +7,7 @@ from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from opsmith.analysis.linear import constant, slope
-from opsmith.ir.expressions import ONE, ZERO, Const, Expr, Load, Var
+from opsmith.ir.expressions import ONE, ZERO, Const, Expr, Load, Tensor, Var, product
 from opsmith.ir.statements import Allocate, Body, For, Function, Let, contiguous_strides
 from opsmith.ir.walk import statements, variables
 
@@ -42,6 +42,10 @@ class Layouts:
         """As they would be if what a body allocates had one more axis in front."""
         found = (stmt for stmt in body if isinstance(stmt, Allocate))
         return self.with_scratch(*(replace(x, shape=(ONE, *x.shape), order=()) for x in found))
+
+    def size(self, tensor: Tensor) -> Expr:
+        """In bytes."""
+        return product(self.shapes[tensor]) * tensor.dtype.size
 
     def offset(self, cell: Load) -> Expr:
         """In bytes."""

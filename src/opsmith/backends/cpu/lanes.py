@@ -19,12 +19,14 @@ from opsmith.backends.llvm.builder import Builder, Variable
 from opsmith.backends.llvm.values import Value
 from opsmith.ir import walk
 from opsmith.ir.dtypes import BOOL, I64
-from opsmith.ir.expressions import ZERO, Const, Expr, Load, Op, Tensor, Var, product
+from opsmith.ir.expressions import ZERO, Const, Expr, Load, Op, Tensor, Var
 from opsmith.ir.statements import For
 from opsmith.language.scalars import Scalar, power
 
 LONG_LAUNCH = Var("long launch", BOOL)
 """Whether a chunk is one of a queue's, whose results together are beyond the cache."""
+SPARED = Var("spared", BOOL)
+"""Whether a chunk makes the part of a large result for which the cache has room."""
 VEIL = Var("veil")
 """In a chunk, a zero that LLVM cannot see is one.
 
@@ -146,8 +148,10 @@ class Lanes:
     def target(self, cell: Load) -> Place:
         place = self.place(cell)._replace(lanes=self.count)
         if cell.tensor in self.unread and self.count > 1 and self.mask is None:
-            size = product(self.layouts.shapes[cell.tensor]) * cell.dtype.size
-            place = place._replace(streams=self.value((size >= BEYOND_CACHE) | LONG_LAUNCH))
+            size = self.layouts.size(cell.tensor)
+            place = place._replace(
+                streams=self.value((size >= BEYOND_CACHE) & ~SPARED | LONG_LAUNCH)
+            )
         return place
 
     def store(self, cell: Load, value: Value) -> None:

@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from opsmith.analysis.layouts import Layouts
-from opsmith.backends.cpu.frame import MAX_OUTPUTS, MAX_VALUES, Environment, Frame, Item, Status
-from opsmith.backends.cpu.lanes import LONG_LAUNCH, VEIL, Lanes
+from opsmith.backends.cpu.frame import (
+    BEYOND_CACHE,
+    MAX_OUTPUTS,
+    MAX_VALUES,
+    Environment,
+    Frame,
+    Item,
+    Status,
+)
+from opsmith.backends.cpu.lanes import LONG_LAUNCH, SPARED, VEIL, Lanes
 from opsmith.backends.llvm.builder import Builder, Variable
 from opsmith.backends.llvm.records import WORD, Field, Record
 from opsmith.backends.llvm.values import Operand, Value, select
@@ -24,6 +32,9 @@ _STACK_BYTES = 32 << 10
 _SMALL_SCRATCH_BYTES = 1 << 10
 _ABSURD_BYTES = 2.0**56
 _INLINE_CLEAR_BYTES = 4096
+_MIXED_BYTES = 56 << 20
+"""A loop that touches this much has no room to spare in the cache."""
+_KEPT = Var("chunks kept")
 
 
 @dataclass
@@ -211,6 +222,8 @@ class Routine:
     ) -> None:
         b, program = self._b, self._program
         shared = {name: lanes.named(name) for name in _needed(stmt.body, lanes)}
+        unread = walk.stored(stmt.body) - _reused(stmt.body)
+        shared[_KEPT] = self._chunks_kept(stmt, unread, lanes)
         program.functions += 1
         name = f"chunk{program.functions}"
         with b.module.function(name, [I64, I64], I64, exported=False, inline=False) as inner:
@@ -221,9 +234,9 @@ class Routine:
             }
             names[stmt.var] = chunk = given.first_chunk + inner.args[1]
             names[LONG_LAUNCH], names[VEIL] = given.is_long_launch != 0, given.frame >> 63
+            names[SPARED] = chunk < names[_KEPT]
             routine = Routine(program, inner, given.frame, chunk)
             with routine.running(stmt.body):
-                unread = walk.stored(stmt.body) - _reused(stmt.body)
                 run(routine, Lanes(inner, program.layouts, lanes.written, names, unread))
         words: list[Operand] = [self.frame.address, 0, 0, *map(to_word, shared.values())]
         record, count = self._record(words), lanes.value(stmt.count)
@@ -245,6 +258,17 @@ class Routine:
             b.run("opsmith_parallel", b.symbol(name), record, count)
         with b.when(self.frame.failure >= 0, likely=False):
             self.leave(Status.FAILED)
+
+    def _chunks_kept(self, stmt: s.Parallel, results: Set[Tensor], lanes: Lanes) -> Value:
+        """How many chunks leave large results in the cache. Its bandwidth adds to the memory's."""
+        touched = dict.fromkeys(cell.tensor for cell in walk.cells(stmt.body))
+        private, kept = walk.allocated(stmt.body), self._b.variable(0)
+        sizes = {x: lanes.layouts.size(x) for x in touched if x not in private}
+        written = sum((size for x, size in sizes.items() if x in results), ZERO)
+        with self._b.when(lanes.value(written >= BEYOND_CACHE), likely=False):
+            room = Const(_MIXED_BYTES) - sum(sizes.values(), ZERO)
+            kept.set(lanes.value(room * stmt.count // written))
+        return kept.get()
 
 
 def _reused(body: s.Body) -> set[Tensor]:

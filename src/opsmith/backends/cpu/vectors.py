@@ -9,19 +9,21 @@ from opsmith.analysis.layouts import varying_in
 from opsmith.analysis.reductions import settled
 from opsmith.analysis.work import own_cost
 from opsmith.backends.arithmetic import operate
+from opsmith.backends.cpu.access import SHUFFLED_STEPS
 from opsmith.backends.cpu.lanes import Lanes
 from opsmith.backends.cpu.totals import Total, as_bit
 from opsmith.backends.llvm.builder import Variable
 from opsmith.backends.llvm.values import Value, first_lanes, minimum, select
 from opsmith.ir import walk
 from opsmith.ir.dtypes import BOOL
-from opsmith.ir.expressions import Expr, Op, Var
+from opsmith.ir.expressions import Expr, Load, Op, Var
 from opsmith.ir.statements import For, Let, Loop, Reduce, Store
 
 RunBody = Callable[[Lanes, Mapping[Var, Total]], None]
 
 _MAX_LANES = 64
 _CHEAP, _LIGHT, _HEAVY = 16, 48, 128
+_GATHERED_BITS = 32
 _WORTH_ALIGNING = 8
 _STEPS_PER_LOOK = 16
 
@@ -35,6 +37,8 @@ class VectorLoop:
         target = self._b.module.target
         cells = [cell for cell in walk.cells(loop.body) if self._varying & walk.variables(cell)]
         self._masks = all(cell.dtype.bits >= target.masked_bits for cell in cells)
+        if self._is_cheap(2) and any(map(self._is_picked, cells)):
+            self._masks = False
         bits = max([cell.dtype.computed.bits for cell in cells] + [_widest(loop) // 2, 8])
         self._lanes = target.vector_bits // bits
         local = walk.defined(loop.body)
@@ -53,6 +57,16 @@ class VectorLoop:
             with long:
                 self._in_lanes(start, stop)
 
+    def _is_cheap(self, times: int) -> bool:
+        body = self._loop.body
+        cost = sum(map(own_cost, walk.statements(body)))
+        return not walk.contains(body, For, Loop) and cost <= _CHEAP * times
+
+    def _is_picked(self, cell: Load) -> bool:
+        """Whether its lanes are reached one at a time, each with a branch if there is a mask."""
+        step = self._outer.layouts.step(cell, self._loop.var, self._varying)
+        return cell.dtype.computed.bits < _GATHERED_BITS and step not in SHUFFLED_STEPS
+
     def _too_few(self) -> int:
         """Up to how many iterations cost less one by one.
 
@@ -60,9 +74,7 @@ class VectorLoop:
         value from a masked store that is still under way.
         """
         body, layouts = self._loop.body, self._outer.layouts
-        if self._loop.schedule.brief or walk.contains(body, For, Loop):
-            return 0
-        if sum(map(own_cost, walk.statements(body))) > _CHEAP * (len(self._totals) or 2):
+        if self._loop.schedule.brief or not self._is_cheap(len(self._totals) or 2):
             return 0
         steps = {layouts.step(cell, self._loop.var, self._varying) for cell in walk.cells(body)}
         if not self._totals:
