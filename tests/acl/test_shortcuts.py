@@ -1,5 +1,6 @@
 """A call that repeats an earlier one runs in machine code, and must be told apart from the rest."""
 
+import copy
 import gc
 import sys
 import threading
@@ -9,6 +10,9 @@ import numpy as np
 import pytest
 
 from opsmith import acl
+from opsmith.acl import executors, ordering
+from opsmith.language import Output
+from opsmith.operators.aclnn import DECLARATIONS, aclnn, output
 
 VALUES = np.float32([2, 3, 4])
 
@@ -160,3 +164,38 @@ def test_threads_with_streams_of_their_own(device):
     finally:
         sys.setswitchinterval(interval)
     assert [device.read(each) for each in totals] == [2000] * 3
+
+
+@pytest.mark.parametrize("shape", [np.array([2]), None, 5, (-1,)], ids=str)
+def test_what_a_kernel_returns_for_a_shape(device, shape):
+    def shaped(out: Output):
+        out[0] = 1
+        return shape
+
+    aclnn("Shaped", shaped, out=output(contiguous=True, resized=True))
+    out = device.tensor(VALUES)
+    for _ in range(3):
+        device.launch("Shaped", out)
+        if isinstance(shape, np.ndarray):
+            acl.aclrtSynchronizeStream(device.stream)
+            assert acl.aclGetViewShape(out) == (2,)
+        else:
+            assert "the kernel raised" in device.findings()[0]
+            with pytest.raises(acl.AclError):
+                acl.aclrtSynchronizeStream(device.stream)
+    assert not executors.EXECUTORS
+    del DECLARATIONS["aclnnShaped"]
+
+
+def test_memory_that_is_freed_during_a_launch(device, product, monkeypatch):
+    size, executor = device.plan("Neg", product[0], out := device.tensor(VALUES))
+    acl.aclSetAclOpExecutorRepeatable(executor)
+    with monkeypatch.context() as patch:  # As a finaliser might.
+        patch.setattr(ordering.Stream, "_perform", lambda *_: acl.aclrtFree(device.address(out)))
+        acl.aclnnNeg(None, size, executor, device.stream)
+    device.findings()
+    device.refuses(100000, "was freed", acl.aclnnNeg, None, size, executor, device.stream)
+
+
+def test_they_are_copied_like_functions():
+    assert copy.deepcopy([acl.aclCreateTensor]) == [acl.aclCreateTensor]

@@ -15,12 +15,12 @@ from collections.abc import Callable
 _GRACE, _MAX_GRACE = 0.0005, 0.016
 """Seconds in which a host that waits at once gets to the work first."""
 
-jobs: deque[Callable[[], object]] = deque()
+jobs: deque[Callable[[], None]] = deque()
 """The first stays here while it runs. None of them raises."""
 _running = threading.Lock()
 
 
-def defer(job: Callable[[], object]) -> None:
+def defer(job: Callable[[], None]) -> None:
     jobs.append(job)
     if not (alarm := _alarm(os.getpid())).is_set():
         alarm.set()

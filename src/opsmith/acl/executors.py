@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 from opsmith.acl import memo, ordering
 from opsmith.acl.constants import Status
@@ -15,6 +15,7 @@ from opsmith.acl.handles import Handles
 from opsmith.acl.memory import Region, heap
 from opsmith.acl.ordering import Stream, Work
 from opsmith.acl.plans import Plan
+from opsmith.acl.shortcuts import Launch
 from opsmith.acl.streams import stream_of
 from opsmith.acl.views import View
 
@@ -47,16 +48,16 @@ def launch(
         raise AclError(f"executor is for {plan.name}", Status.ACLNN_ERR_PARAM_INVALID)
     if work is None or plan.workspace_size:
         work = call.work = plan.work(call.views, _workspace(plan.workspace_size, workspace, size))
-    result = target.enqueue(work)
-    finish = None if plan.resized is None else functools.partial(_resize, call)
-    if finish and result is not None:
-        finish(target, given, result)
+    _, run, uses, cost = work
+    era, finish = memo.era, None if plan.resized is None else functools.partial(_resize, call)
+    target.enqueue((name, lambda: finish(target, given, run()), uses, cost) if finish else work)
     if not is_repeatable:
-        del EXECUTORS[handle]
-    if not plan.workspace_size and (work[3] or 0) < ordering.LARGE and call not in memo.known:
-        run = cast("functools.partial[Any]", work[1])
-        vectorcall = run.func, (*run.args, *run.keywords.values()), tuple(run.keywords)
-        memo.remember(call, (work, finish, *vectorcall), len(call.views))
+        EXECUTORS.pop(handle, None)
+    is_quick = not plan.workspace_size and (cost or 0) < ordering.LARGE
+    if is_quick and era == memo.era and call not in memo.known:
+        assert isinstance(run, functools.partial)
+        values = *run.args, *run.keywords.values()
+        memo.remember(call, Launch(work, finish, run.func, values, (*run.keywords,)), len(uses))
 
 
 def _workspace(needed: int, address: int | None, size: int) -> Region | None:
@@ -77,7 +78,7 @@ def _resize(call: Call, stream: Stream, given: Sequence[Any], shape: Any) -> Non
     assert call.plan.resized
     argument, position = call.plan.resized
     if (tensor := TENSORS.get(handle := given[argument])) is not None:
-        TENSORS[handle] = tensor.resized(shape, call.views[position])
+        TENSORS[handle] = tensor.resized(tuple(map(int, shape)), call.views[position])
         ordering.note_resize(stream, handle, call.plan.name)
 
 

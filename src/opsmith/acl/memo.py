@@ -7,9 +7,11 @@ from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 _MAX_BYTES = 32 << 20
-_BYTES_PER_OBJECT = 400
+_BYTES_PER_OBJECT = 800
 
 known: dict[Hashable, Any] = {}
+era = 0
+"""It changes when all is forgotten, which even a finaliser in the middle of a call can cause."""
 _bytes = 0
 
 
@@ -24,6 +26,6 @@ def remember(key: Hashable, value: _T, tensors: int = 0) -> _T:
 
 
 def forget() -> None:
-    global _bytes
-    _bytes = 0
+    global _bytes, era
+    _bytes, era = 0, era + 1
     known.clear()

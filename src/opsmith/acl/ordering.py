@@ -32,8 +32,6 @@ Work = tuple[str, Callable[[], object], Sequence[Use], int | None]
 Clock = dict["Stream", int]
 _Spans = dict[tuple[int, int, bool], tuple[int, str, Use]]
 """For some bytes of a block, read or written: the position, the call and the use of the latest."""
-_NOTHING: Work = "", lambda: None, (), 0
-"""Noting it makes a stream busy."""
 
 
 class Stream:
@@ -52,8 +50,7 @@ class Stream:
         self._log: list[tuple[int, str, Sequence[Use]]] = []
         self._spans: dict[Block, _Spans] = defaultdict(dict)
 
-    def enqueue(self, work: Work) -> object:
-        """Gives the work's result, if it has run and succeeded."""
+    def enqueue(self, work: Work) -> None:
         call, run, uses, size = work
         for name, region, _ in uses:
             if region.block.freed:
@@ -64,8 +61,7 @@ class Stream:
             report_race(call, uses, self)
         if backlog.jobs or size is None or size >= LARGE:
             if size is not None and len(backlog.jobs) < _DEPTH:
-                backlog.defer(functools.partial(self._perform, call, run))
-                return None
+                return backlog.defer(functools.partial(self._perform, call, run))
             backlog.drain()
         return self._perform(call, run)
 
@@ -104,12 +100,11 @@ class Stream:
         merged = {s: max(clock.get(s, 0), self.seen.get(s, 0)) for s in clock | self.seen}
         self.seen = {stream: count for stream, count in merged.items() if count > stream.done}
 
-    def _perform(self, call: str, run: Callable[[], object]) -> object:
+    def _perform(self, call: str, run: Callable[[], object]) -> None:
         try:
-            return run()
+            run()
         except Exception as error:
             self.fail(call, error)
-            return None
 
     def _forget_the_oldest(self) -> None:
         tables: list[dict[Any, Any]] = [self.resized, *self.spans().values()]
@@ -133,30 +128,29 @@ def unsettled() -> list[Stream]:
 
 
 def _catch_up() -> None:
-    # Machine code drops the recent work, without the lock, only while no stream is busy.
-    for stream in recent[:1]:
-        stream.note(_NOTHING)
-        entries = {id(each): each for each in recent[:0:-1]}  # Only the last repeat matters.
-        recent.clear()
-        for entry in reversed(entries.values()):
-            if isinstance(entry[0], int):
-                stream.resized[entry[0]] = entry[1], stream.queued
-            else:
-                stream.note(entry)
+    taken: list[Any] = []
+    taken += recent  # Nothing here collects garbage, whose finalisers might catch up first.
+    recent.clear()
+    # Of work that was repeated, only the last time matters.
+    for entry in reversed({id(each): each for each in taken[:0:-1]}.values()) if taken else ():
+        if isinstance(entry[0], int):
+            taken[0].resized[entry[0]] = entry[1], taken[0].queued
+        else:
+            taken[0].note(entry)
 
 
 def note_resize(stream: Stream, tensor: int, call: str) -> None:
-    entry = tensor, call
-    if not recent:
-        recent.append(stream)
-    recent.append(entry)
+    entries = [stream, (tensor, call)]
+    if recent:
+        del entries[0]
+    recent.extend(entries)
 
 
 def failed(stream: Stream, call: str, error: BaseException) -> None:
     """The last of the recent work raised this."""
     if not isinstance(error, Exception):
         raise error
-    stream.note(_NOTHING)
+    _catch_up()
     stream.fail(call, error)
 
 

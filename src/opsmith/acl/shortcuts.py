@@ -30,6 +30,34 @@ class Making(NamedTuple):
     known: object = memo.known
 
 
+class Made(NamedTuple):
+    """What the memo has under the key of such a call."""
+
+    thing: Any
+    workspace_size: int | None
+    """None unless the thing is an executor."""
+    owner: Shortcut
+    """Its id starts the key."""
+
+
+class Destroying(NamedTuple):
+    table: Handles[Any]
+    acquire: object = lock.acquire
+    release: object = lock.release
+
+
+class Launch(NamedTuple):
+    """What the memo has under a `Call` that can run at once."""
+
+    work: ordering.Work
+    finish: Callable[..., None] | None
+    """Takes the stream, the arguments of the first phase and the kernel's result."""
+    kernel: Callable[..., Any]
+    values: tuple[Any, ...]
+    keywords: tuple[str, ...]
+    """The names of the last values."""
+
+
 class Queueing(NamedTuple):
     """For the second phase of an operator, and for waiting."""
 
@@ -64,18 +92,20 @@ class Shortcut(NativeCallable):
     def __repr__(self) -> str:
         return f"<function {self.__name__}>"
 
+    def __reduce__(self) -> str:
+        """A copy of it is itself, as with any function."""
+        return str(self.__name__)
+
 
 class _Maker(Shortcut):
-    """The memo gets what was added, any workspace's size, and this, whose id starts the key."""
-
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         with lock:
-            key = None if kwargs else _key_of()(self, args)
+            era, key = memo.era, None if kwargs else _key_of()(self, args)
             result = Shortcut.__call__(self, *args, **kwargs)
-            if key:
+            if key and era == memo.era:
                 size, handle = result if type(result) is tuple else (None, result)
-                made = self._parts.table[handle]
-                memo.remember(key, (made, size, self), 0 if size is None else len(made[0].views))
+                made = Made(thing := self._parts.table[handle], size, self)
+                memo.remember(key, made, 0 if size is None else len(thing[0].views))
             return result
 
 
@@ -91,7 +121,7 @@ def planning(executors: Handles[Any], arguments: tuple[Tables, ...]) -> Wrapper:
 
 
 def destroying(table: Handles[Any]) -> Wrapper:
-    return functools.partial(Shortcut, "destroy", table)
+    return functools.partial(Shortcut, "destroy", Destroying(table))
 
 
 def launching(parts: Queueing) -> Wrapper:

@@ -162,8 +162,8 @@ def aclnn(
             raise TypeError(f"{full}: {word} must be tensor(), output(), INT64 or the like")
         if argument.like and argument.like not in arguments:
             raise ValueError(f"{full}: {word} is like {argument.like}, which is not a parameter")
-        if argument.resized and not argument.contiguous:
-            raise ValueError(f"{full}: {word} is resized, so it must be declared contiguous")
+        if argument.resized and ("List" in argument.type or not argument.contiguous):
+            raise ValueError(f"{full}: {word} is resized, so it must be one contiguous tensor")
     caller = sys._getframe(1).f_globals
     module, file = caller.get("__name__", ""), caller.get("__file__", "")
     if full in DECLARATIONS and DECLARATIONS[full].file != file:

@@ -95,6 +95,7 @@ def _key(b: Builder, owner: Value, tables: Value, arguments: Value, count: Value
 
 
 def _handle(b: Builder, handle: Value, table: Value) -> None:
+    """A table holds numbers, plain tuples of them, or `Tensor`s, which start with a serial."""
     with b.when((found := found_in(table, handle)) == 0):
         _require(is_null(handle))
         _put(b, _Tag.NULL)

@@ -8,11 +8,11 @@ from typing import Any
 
 from opsmith.acl.native import keys
 from opsmith.acl.native.keys import found_in, is_null
-from opsmith.acl.shortcuts import Making, Queueing
+from opsmith.acl.shortcuts import Destroying, Launch, Made, Making, Queueing
 from opsmith.backends.llvm.builder import Label, Module, Variable
 from opsmith.backends.llvm.records import WORD
 from opsmith.backends.llvm.values import Value, select
-from opsmith.ir.dtypes import I64
+from opsmith.ir.dtypes import BOOL, I64
 from opsmith.runtime.native.objects import (
     Object,
     called,
@@ -70,7 +70,7 @@ def _make(this: Value, arguments: Value, count: Value, declined: Label) -> None:
     entry = b.call("PyDict_GetItem", parts.known, key)
     release(key)
     declined.leave_if(entry == 0)
-    thing, size = tuple_item(entry, 0), tuple_item(entry, 1)
+    thing, size = (made := _Named(entry, Made)).thing, made.workspace_size
     with b.when(size == none(b)):
         b.ret(_added(parts, retained(thing)))
     # Making a tuple may collect garbage, and so run code that empties the memo.
@@ -96,11 +96,16 @@ def _added(parts: _Named, thing: Value) -> Value:
 
 def _destroy(this: Value, arguments: Value, count: Value, declined: Label) -> None:
     b = this.b
+    parts = _Named(b.load(this, _PARTS), Destroying)
     declined.leave_if(count != 1)
-    table, handle = b.load(this, _PARTS), b.load(arguments)
-    declined.leave_if(found_in(table, handle) == 0)
-    status(b, "PyDict_DelItem", table, handle)
-    b.ret(retained(none(b)))
+    with _locked(parts, declined) as (_, unusual):
+        unusual.leave_if(~_removed(parts.table, b.load(arguments)))
+
+
+def _removed(table: Value, handle: Value) -> Value:
+    with table.b.when(is_live := found_in(table, handle) != 0):
+        status(table.b, "PyDict_DelItem", table, handle)
+    return is_live
 
 
 def _launch(this: Value, arguments: Value, count: Value, declined: Label) -> None:
@@ -108,7 +113,7 @@ def _launch(this: Value, arguments: Value, count: Value, declined: Label) -> Non
     b = this.b
     parts = _Named(b.load(this, _PARTS), Queueing)
     declined.leave_if(count != 4)
-    with _locked(parts, declined) as (result, unusual):
+    with _locked(parts, declined) as (is_raising, unusual):
         stream, recent = _stream(parts, b.load(arguments, 3 * WORD), unusual), parts.recent
         with b.when((busy := b.call("PyDict_Size", parts.busy)) > 0):
             unusual.leave_if((busy > 1) | (status(b, "PyDict_Contains", parts.busy, stream) != 1))
@@ -118,23 +123,26 @@ def _launch(this: Value, arguments: Value, count: Value, declined: Label) -> Non
         unusual.leave_if((executor := found_in(parts.executors, handle)) == 0)
         call, repeatable, given = (tuple_item(executor, position) for position in range(3))
         unusual.leave_if((entry := b.call("PyDict_GetItem", parts.known, call)) == 0)
-        work, finish, kernel, values, names = (tuple_item(entry, n) for n in range(5))
-        unusual.leave_if(tuple_item(work, 0) != parts.name)
+        launch = _Named(entry, Launch)
+        unusual.leave_if(tuple_item(launch.work, 0) != parts.name)
         with b.when(Object(recent).length == 0):
             _append(recent, stream, unusual)
-        _append(recent, work, unusual)
+        _append(recent, launch.work, unusual)
         kept = retained(executor), retained(entry), retained(stream)
-        with b.when(repeatable == none(b)):
-            status(b, "PyDict_DelItem", parts.executors, handle)
-        named = Object(names).length
-        passed = tuple_items(values), Object(values).length - named, select(named > 0, names, 0)
-        result.set(b.call("PyObject_Vectorcall", kernel, *passed))
-        with b.when((result.get() != 0) & (finish != none(b))):
-            result.set(called(finish, retained(stream), retained(given), result.get()))
+        named = Object(launch.keywords).length
+        values = tuple_items(launch.values), Object(launch.values).length - named
+        keywords = select(named > 0, launch.keywords, 0)
+        result = b.variable(b.call("PyObject_Vectorcall", launch.kernel, *values, keywords))
+        with b.when((result.get() != 0) & (launch.finish != none(b))):
+            result.set(called(launch.finish, retained(stream), retained(given), result.get()))
         with b.when(result.get() == 0, likely=False):
             result.set(called(parts.failed, retained(stream), retained(parts.name), caught(b)))
+        with b.when((result.get() != 0) & (repeatable == none(b))):
+            _removed(parts.executors, handle)
+        release(result.get())
         for each in kept:
             release(each)
+        is_raising.set(result.get() == 0)
 
 
 def _wait(this: Value, arguments: Value, count: Value, declined: Label) -> None:
@@ -142,33 +150,32 @@ def _wait(this: Value, arguments: Value, count: Value, declined: Label) -> None:
     b = this.b
     parts = _Named(b.load(this, _PARTS), Queueing)
     declined.leave_if(count != 1)
-    _stream(parts, b.load(arguments), declined)
-    declined.leave_if(b.call("PyDict_Size", parts.busy) > 0)
-    with b.loop() as emptied:  # The list keeps its storage.
-        emptied.leave_if((recent := Object(parts.recent)).length == 0)
-        recent.length -= 1
-        release(b.load(recent.items, recent.length * WORD))
-    b.ret(retained(none(b)))
+    with _locked(parts, declined) as (_, unusual):
+        _stream(parts, b.load(arguments), unusual)
+        unusual.leave_if(b.call("PyDict_Size", parts.busy) > 0)
+        with b.loop() as emptied:  # The list keeps its storage.
+            emptied.leave_if((recent := Object(parts.recent)).length == 0)
+            recent.length -= 1
+            release(b.load(recent.items, recent.length * WORD))
 
 
 @contextmanager
 def _locked(parts: _Named, declined: Label) -> Iterator[tuple[Variable, Label]]:
-    """The body sets a result, which gives way to None unless it is null, or leaves to decline."""
+    """Returns None after the body, unless that says that it is raising, or leaves to decline."""
     b = parts.acquire.b
     with b.when((held := b.call("PyObject_CallNoArgs", parts.acquire)) == 0, likely=False):
         b.ret(0)
     release(held)
-    result = b.variable(0)
+    is_raising = b.variable(b.value(False, BOOL))
     with b.block() as unusual:
-        yield result, unusual
-        with b.when(result.get() == 0, likely=False):
-            error = caught(b)
-            release(b.call("PyObject_CallNoArgs", parts.release))
-            b.run("PyErr_SetObject", Object(error).type, error)
-            release(error)
-            b.ret(0)
-        release(result.get())
-        b.ret(b.call("PyObject_CallNoArgs", parts.release))
+        yield is_raising, unusual
+        with b.when(~is_raising.get(), likely=True):
+            b.ret(b.call("PyObject_CallNoArgs", parts.release))
+        error = caught(b)
+        release(b.call("PyObject_CallNoArgs", parts.release))
+        b.run("PyErr_SetObject", Object(error).type, error)
+        release(error)
+        b.ret(0)
     release(b.call("PyObject_CallNoArgs", parts.release))
     declined.leave()
 

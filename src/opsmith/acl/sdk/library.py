@@ -12,10 +12,11 @@ from pathlib import Path
 
 import opsmith
 from opsmith.acl.catalogue import everything
+from opsmith.acl.constants import Status
 from opsmith.acl.functions import RUNTIME, Function
 from opsmith.acl.phases import phases
 from opsmith.acl.sdk import toolchain
-from opsmith.acl.sdk.bridge import FIND, FINISH, Origin, kind_of, plain
+from opsmith.acl.sdk.bridge import FIND, FINISH, STRING, Origin, kind_of, plain
 from opsmith.runtime import cache
 
 FILE_NAME = f"libascendcl{toolchain.SUFFIX}"
@@ -80,17 +81,18 @@ typedef struct opsmith_export {
 static uintptr_t %(find)s(const char *);
 
 /* cffi starts Python if need be, and gives a new thread a state that lasts as long as it does. */
-static uint64_t opsmith_call(opsmith_export **found, const char *name, opsmith_word *words) {
-    if (!*found || !PyGILState_GetThisThreadState())
-        *found = (opsmith_export *)%(find)s(name);
-    opsmith_check(!*found);
-    return (*found)->cross(*found, words);
+static opsmith_export *opsmith_found(opsmith_export **kept, const char *name) {
+    opsmith_export *found = *kept;
+    if (found && PyGILState_GetThisThreadState())
+        return found;
+    return *kept = (opsmith_export *)%(find)s(name);
 }
 """
 _FUNCTION = """
 %(returns)s %(name)s(%(parameters)s) {
-    static opsmith_export *found;
-    return (%(returns)s)opsmith_call(&found, "%(name)s", (opsmith_word[]){%(words)s});
+    static opsmith_export *kept;
+    opsmith_export *found = opsmith_found(&kept, "%(name)s");
+    return found ? (%(returns)s)found->cross(found, (opsmith_word[]){%(words)s}) : %(failure)s;
 }
 """
 _CONNECT = """
@@ -177,8 +179,10 @@ def _generate(source: Path, python: Path, files: Sequence[str]) -> None:
 def _definition(function: Function) -> str:
     types = ["uint64_t" if p.is_result or p.length else plain(p.type) for p in function.parameters]
     words = (f"{{.{kind_of(type).name} = a{n}}}" for n, type in enumerate(types))
+    failures = {"int32_t": Status.ACL_ERROR_INTERNAL_ERROR.value, STRING: '""'}
     return _FUNCTION % {
-        "returns": plain(function.returns),
+        "returns": (returns := plain(function.returns)),
+        "failure": failures.get(returns, 0),
         "name": function.name,
         "parameters": ", ".join(f"{type} a{n}" for n, type in enumerate(types)) or "void",
         "words": ", ".join(words) or "{0}",
