@@ -278,7 +278,7 @@ def _reused(body: s.Body) -> set[Tensor]:
 def _needed(body: s.Body, lanes: Lanes) -> list[Var | Tensor]:
     tensors = {cell.tensor for cell in walk.cells(body)}
     strides = (stride for tensor in tensors for stride in lanes.layouts.strides[tensor])
-    extents = (extent for tensor in walk.stored(body) for extent in lanes.layouts.shapes[tensor])
+    extents = (extent for tensor in tensors for extent in lanes.layouts.shapes[tensor])
     used = tensors | walk.variables(*walk.all_exprs(body), *strides, *extents)
     own = walk.defined(body) | walk.allocated(body)
     return [name for name in lanes.names if name in used and name not in own]
