@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from language.agreement import check, check_raises
 
-from opsmith import KernelError, kernel
+from opsmith import KernelError, grad, kernel
 from opsmith.language import Output
 
 
@@ -64,6 +64,20 @@ def test_a_tensor_like_another_has_its_layout(order):
     check(doubled, x, gives=expected)
     for run in (doubled, doubled.interpret):
         assert [y.strides for y in run(x)] == [y.strides for y in expected]
+
+
+def test_a_tensor_that_is_not_zeroed_holds_what_is_written():
+    @kernel
+    def scatter(x, places):
+        y = allocate(x.shape, x.dtype, zeroed=False)
+        for i in range(len(x)):
+            y[places[i]] = x[i]
+        return y
+
+    x, places = np.arange(99.0), np.arange(99) * 7 % 99
+    check(scatter, x, places, gives=x[np.argsort(places)])
+    assert grad(scatter)(x, places, cotangent=x).tolist() == places.tolist()
+    assert "clear" not in scatter.assembly(x, places)
 
 
 @kernel

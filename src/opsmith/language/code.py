@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from opsmith.ir.dtypes import BOOL, I64
-from opsmith.ir.expressions import FALSE, TRUE, Const, Expr, Load, Tensor, Var, cast
+from opsmith.ir.expressions import FALSE, TRUE, ZERO, Const, Expr, Load, Tensor, Var, cast
 from opsmith.ir.source import Failure, Path, Span
 from opsmith.ir.statements import Allocate, Check, Let, Stmt, Store
 from opsmith.ir.walk import is_stable, nodes
@@ -18,7 +18,7 @@ from opsmith.language.loops import Space
 from opsmith.language.messages import Text
 from opsmith.language.operations import map_numbers
 from opsmith.language.scalars import Requirement, Scalar, scalar
-from opsmith.language.views import View
+from opsmith.language.views import NewTensor, View
 
 MAX_STATEMENTS = 50_000
 _MAX_REPEATED = 24
@@ -110,8 +110,9 @@ class Code:
     def store(self, cell: Load, value: Expr) -> None:
         self.emit(Store(cell.tensor, cell.indices, cast(value, cell.dtype)))
 
-    def allocate(self, tensor: Tensor, shape: tuple[Expr, ...], like: Tensor | None) -> None:
-        self.emit(Allocate(tensor, shape, self.span, like=like))
+    def allocate(self, tensor: Tensor, wanted: NewTensor) -> None:
+        written = None if wanted.zeroed else tuple((ZERO, extent) for extent in wanted.shape)
+        self.emit(Allocate(tensor, wanted.shape, self.span, written=written, like=wanted.like))
 
     def show(self, view: View) -> str:
         return f"the tensor {view.tensor.name}"

@@ -139,9 +139,9 @@ class _Arrays:
             self._exact[cell] = self.accumulating, rounded, cast(value, cell.dtype.computed)
         self.accumulating = ()
 
-    def allocate(self, tensor: Tensor, shape: tuple[Expr, ...], like: Tensor | None) -> None:
-        extents, dtype = [int(weak(x)) for x in shape], tensor.dtype.numpy
-        model = self._arrays[like] if like else np.empty(0)
+    def allocate(self, tensor: Tensor, wanted: NewTensor) -> None:
+        extents, dtype = [int(weak(x)) for x in wanted.shape], tensor.dtype.numpy
+        model = self._arrays[wanted.like] if wanted.like else np.empty(0)
         try:
             self._arrays[tensor] = np.zeros_like(model, dtype, subok=False, shape=extents)
         except ValueError as error:  # The size overflows.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -40,9 +41,12 @@ def output_tensor(shape: Any, dtype: Any) -> Any:
     return NewTensor(tuple(integer(x, "an extent") for x in extents), require_dtype(dtype))
 
 
-def allocate(shape: Any, dtype: Any, scope: str = "global") -> Any:
-    """A new tensor of zeros. Inside a loop, each iteration has its own. `scope` is ignored."""
-    return output_tensor(shape, dtype)
+def allocate(shape: Any, dtype: Any, scope: str = "global", *, zeroed: bool = True) -> Any:
+    """A new tensor of zeros. Inside a loop, each iteration has its own. `scope` is ignored.
+
+    Unless it is `zeroed`, a cell holds anything until it is written.
+    """
+    return replace(output_tensor(shape, dtype), zeroed=bool(zeroed))
 
 
 def as_scalar(tensor: Any) -> Any:

@@ -43,7 +43,7 @@ class Memory(Protocol):
     def store(self, cell: Load, value: Expr) -> None:
         """Write a value, which a half-precision cell rounds."""
 
-    def allocate(self, tensor: Tensor, shape: tuple[Expr, ...], like: Tensor | None) -> None: ...
+    def allocate(self, tensor: Tensor, wanted: NewTensor) -> None: ...
 
     def show(self, view: View) -> str: ...
 
@@ -235,6 +235,7 @@ class NewTensor:
     shape: tuple[Expr, ...]
     dtype: DType
     like: Tensor | None = None
+    zeroed: bool = True
 
     def made_in(self, memory: Memory, name: str) -> View:
         shape = tuple(map(memory.stable, self.shape))
@@ -244,7 +245,7 @@ class NewTensor:
             text = Text("the shape ", shown, " is too large")
             memory.check(extent <= MAX_EXTENT, MemoryError, text)
         tensor = Tensor(name, self.dtype)
-        memory.allocate(tensor, shape, self.like)
+        memory.allocate(tensor, replace(self, shape=shape))
         return View.of(memory, tensor, shape)
 
 

@@ -12,10 +12,10 @@ import numpy as np
 from opsmith.jit.arguments import require_extents
 from opsmith.jit.frameworks import Call, Framework
 from opsmith.jit.processors import CPU, Processor
-from opsmith.language import Constant, Output, grid
+from opsmith.language import Constant, Output, allocate, grid
 from opsmith.operators.aclnn import INT64, aclnn, list_of, output, tensor
 from opsmith.operators.declaration import Operator, list_operator, operator
-from opsmith.operators.rules import axis_of, destination, replaced
+from opsmith.operators.rules import able_to_hold, axis_of, replaced
 from opsmith.runtime import dispatch
 from opsmith.runtime.dispatch import LONG_LIST, Mode
 
@@ -38,9 +38,8 @@ class _Joiner(Operator):
         self.go_native()
         _require_tensors(tensors)
         require_extents("the result", _shape(tensors, axis))
-        if mode is Mode.REHEARSE:
-            return _in_one_launch(tensors, axis, out, lambda kernel, *x: kernel._rehearse(x, on))
-        return _in_one_launch(tensors, axis, out, lambda kernel, *x: kernel._run(x, on))
+        step = "_rehearse" if mode is Mode.REHEARSE else "_run"
+        return _in_one_launch([*tensors], axis, out, lambda f, *x: getattr(f, step)(x, on))
 
     def _traced(self, framework: Framework, traced: Call) -> Any:
         tensors, axis, out = traced.values
@@ -70,7 +69,7 @@ def concatenate(tensors: Any, axis: Constant = 0, out: Output = None) -> Any:
     for i in grid(shape[:d]):
         start = 0
         for x in tensors:
-            for j in grid(x.shape[d:]):
+            for j in grid(x.shape[d], *shape[d + 1 :]):
                 result[i, start + j[0], j[1:]] = x[i, j]
             start += x.shape[d]
     return result
@@ -98,22 +97,23 @@ def _shape(tensors: Any, axis: Any) -> Any:
 
 def _in_one_launch(tensors: Any, axis: Any, out: Any, run: Callable[..., Any] = call) -> Any:
     """NotImplemented unless the tensors are arrays that fit together. `run` may only rehearse."""
-    tensors, is_plain = tuple(tensors), out is None or type(out) is type(tensors[0])
-    if not (found := is_plain and type(axis) is int and dispatch.end_to_end(tensors, axis, out)):
+    is_plain = type(axis) is int and (out is None or type(out) is type(tensors[0]))
+    if not (found := is_plain and dispatch.end_to_end(tuple(tensors), axis, out)):
         return NotImplemented
     starts, kinds, overlaps = found
     result = run(_room, tuple(kinds), axis, starts.pop(), out)
     if overlaps and result is not None:
         tensors, starts = [_in_one_launch(tensors, axis, None, run)], [0]
     if (target := result if out is None else out) is not None:
-        run(_place, [*tensors], axis, starts, target)
+        run(_place, tensors, axis, starts, target)
     return result
 
 
 @operator()
 def _room(tensors: Any, axis: Constant, length: Any, out: Output = None) -> Any:
     shape = replaced(tensors[0].shape, axis_of(axis, tensors[0].ndim), length)
-    return destination(out, shape, np.result_type(*[x.dtype for x in tensors]))
+    dtype = np.result_type(*[x.dtype for x in tensors])
+    return allocate(shape, dtype, zeroed=False) if out is None else able_to_hold(out, shape, dtype)
 
 
 @list_operator()

@@ -261,7 +261,7 @@ def _dispatch(
         interrupts.relock(frame)
         arrays = call.address_of("arrays")
         with b.range(0, select(status == Status.READY, 0, variant.written_count)) as number:
-            release(b.call("opsmith_touch", b.load(arrays, variant.written(number) * WORD)))
+            foreign.touch(b.load(arrays, variant.written(number) * WORD))
         b.ret(_conclude(b, frame, status, arrays, tuple_item(pair, 1)))
     b.ret(Outcome.MISSED)
 

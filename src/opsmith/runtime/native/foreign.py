@@ -60,7 +60,7 @@ def define(module: Module) -> None:
         "foreign.borrow": (3, _borrow),
         "foreign.restore": (2, _restore),
         "opsmith_address": (1, _address),
-        "opsmith_touch": (1, _touch),
+        "opsmith_touch": (1, _touch_for_python),
         "opsmith_view": (2, _view_for_python),
         "opsmith_view_described": (3, _view_described),
         "opsmith_restore": (2, _restore_for_python),
@@ -255,12 +255,16 @@ def _restore(b: Builder, value: Value, address: Value) -> None:
     b.ret(wrapper)
 
 
-def _touch(b: Builder, array: Value) -> None:
+def touch(array: Value) -> None:
     """If the array was borrowed, tell its library that it has been written."""
-    library = _library_of(tensor := Array(array).base)
+    b, library = array.b, _library_of(tensor := Array(array).base)
     with b.when(library.address != 0), b.when(library.on_write != 0):
         release(objects.called(library.on_write, objects.packed(retained(tensor))))
         b.run("PyErr_Clear")
+
+
+def _touch_for_python(b: Builder, array: Value) -> None:
+    touch(array)
     b.ret(retained(objects.none(b)))
 
 

@@ -120,7 +120,7 @@ def _extend(b: Builder, buffer: Buffer, size: Value) -> None:
     with b.when(needed > buffer.capacity, likely=False):
         with b.when(buffer.capacity < 0):
             b.ret(0)
-        buffer.capacity = maximum(needed * 2, _FIRST_BYTES)
+        buffer.capacity = maximum(needed * 4, _FIRST_BYTES)
         data = b.call("realloc", buffer.data, buffer.capacity)
         with b.when(data == 0):
             buffer.capacity = -1
