@@ -51,6 +51,7 @@ class Origin(Record):
 
     library = Field()
     device = Field()  # As DLPack has it.
+    untracked = Field()  # A library that has said that it is recording nothing.
 
 
 def define(module: Module) -> None:
@@ -87,7 +88,7 @@ def borrow(arguments: Value, count: Value, declined: Label) -> tuple[Value, Valu
     b = arguments.b
     declined.leave_if(b.load(b.symbol("opsmith_libraries")) == 0)
     met, stream = Origin(b.stack(Origin.size)), b.variable(0)
-    met.library = 0
+    met.library = met.untracked = 0
     made = b.call("PyTuple_New", count)
     borrowed = _mapped(made, count, arguments, "foreign.borrow", met.address, 0)
     with b.block() as accepted:
@@ -165,9 +166,11 @@ def _borrow(b: Builder, value: Value, origin: Value, depth: Value) -> None:
     with b.block() as declined:
         with b.when(library.is_lazy != 0):
             declined.leave_if(answer(library.is_lazy, value) != false)
-        with b.when(library.is_tracked != 0), b.when(answer(library.is_tracked, value) != false):
-            declined.leave_if(answer(library.is_tracking) != false)
         met, own = Origin(origin), Origin(b.stack(Origin.size))
+        may_track = (library.is_tracked != 0) & (met.untracked != library.address)
+        with b.when(may_track), b.when(answer(library.is_tracked, value) != false):
+            declined.leave_if(answer(library.is_tracking) != false)
+            met.untracked = library.address
         array = b.call("foreign.view", value, library.address, own.address_of("device"))
         declined.leave_if(array == 0)
         is_alike = (met.library == library.address) & (met.device == own.device)
