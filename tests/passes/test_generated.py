@@ -14,6 +14,7 @@ import opsmith
 from opsmith.backends.llvm.target import host
 from opsmith.jit import compiler
 from opsmith.passes import (
+    abreast,
     block,
     crowds,
     extremes,
@@ -45,6 +46,7 @@ def lower_thresholds(patch):
     patch.setattr(polls, "_HUGE", 150)
     patch.setattr(polls, "_RUN", 20)
     patch.setattr(turning, "_ROW", 7)
+    patch.setattr(abreast, "_FEWEST_ROWS", 2)
     patch.setattr(crowds, "_MAX_TOTALS", 2)
     patch.setattr(shadows, "_WORK_PER_CELL", 1)
     patch.setattr(compiler, "optimise", functools.partial(pipeline.optimise, checked=True))

@@ -113,6 +113,13 @@ def middle_sums(a):
     return c
 
 
+def times_a_vector(a, v):
+    c = output_tensor((len(a),), a.dtype)
+    for i, j in grid(a.shape):
+        c[i] += a[i, j] * v[j]
+    return c
+
+
 def two_maps(a):
     between, c = allocate(a.shape, a.dtype), output_tensor(a.shape, a.dtype)
     for i in grid(a.shape):
@@ -217,6 +224,7 @@ CASES = [
     (diagonal_sums, "reordered", along_diagonals, whole(131, 203)),
     (spreads, "tiled", lambda a: (a.max(0) - a).sum(0), whole(203, 4099)),
     (middle_sums, "results turned", lambda a: a.sum(1), whole(37, 43, 3, 71).T),
+    (times_a_vector, "rows side by side", np.matmul, whole(37, 131), whole(131)),
     (two_maps, "between shrunk", lambda a: a * a + 1, whole(131, 203)),
     (differences, "fused, a tile at a time", padded_differences, whole(203, 131)),
     (

@@ -112,7 +112,7 @@ _INTEGER: dict[str, Callable[..., Value]] = {
     "bit_count": _llvm("ctpop"),
     "min": minimum,
     "max": maximum,
-    "within": lambda index, extent: (index >= -extent) & (index < extent),
+    "within": lambda index, extent: (index + extent).view(U64) < (extent * 2).view(U64),
     "wrap": lambda index, extent: select(index < 0, index + extent, index),
     "floordiv": _floor_divide,
     "quotient": lambda x, y: (x.view(U64) / maximum(y, 1).view(U64)).view(x.dtype),

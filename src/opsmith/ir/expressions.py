@@ -250,6 +250,8 @@ def _simpler(name: str, args: tuple[Expr, ...]) -> Expr | None:
             return condition | otherwise if condition == then else condition & then
         case "select", (Op("not", (condition,)), then, otherwise):
             return select(condition, otherwise, then)
+        case "min" | "max", (x, y) if x == y:
+            return x
     return None if args[-1].dtype.is_float else _simpler_integer(name, args)
 
 
@@ -277,7 +279,7 @@ def _simpler_integer(name: str, args: tuple[Expr, ...]) -> Expr | None:
             return op("ne" if test == "eq" else "eq", x, y)
         case "wrap", (Const(index) as x, extent):
             return extent + x if index < 0 else x
-        case "min" | "max" | "and" | "or", (x, y) if x == y:
+        case "and" | "or", (x, y) if x == y:
             return x
         case "sub", (x, y) if x == y:
             return const(0, x.dtype)

@@ -10,6 +10,7 @@ from opsmith.ir.expressions import Var
 from opsmith.ir.statements import Body, Function
 from opsmith.ir.verify import verify
 from opsmith.ir.walk import length
+from opsmith.passes.abreast import run_abreast
 from opsmith.passes.block import block
 from opsmith.passes.bounds import remove_checks
 from opsmith.passes.carry import carry
@@ -105,6 +106,7 @@ PASSES: tuple[Pass, ...] = (
     hoist,
     vectorise,
     narrow,
+    run_abreast,
     transpose,
     tile,
     group_rows,
@@ -118,7 +120,7 @@ PASSES: tuple[Pass, ...] = (
 
 _OPTIONAL = (
     *(split_extremes, recompute, fuse, shrink, interchange),
-    *(distribute, block, turn_results, transpose, tile, group_rows),
+    *(distribute, block, turn_results, run_abreast, transpose, tile, group_rows),
 )
 _BUDGET = 1500
 """A function of more statements than this does without the passes that copy or compare loops."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -46,8 +46,9 @@ class Place(NamedTuple):
         return self._replace(offset=self.offset + cells * self.dtype.size, lanes=lanes, step=1)
 
 
-def load(place: Place, mask: Value | None, *, unchanging: bool = False) -> Value:
-    value = _load(place, mask, unchanging)
+def load(place: Place, mask: Value | None, gaps: Sequence[int], *, unchanging: bool) -> Value:
+    """Interleaved cells at these gaps, 0 among them, are all loaded, from the same vectors."""
+    value = _load(place, mask, unchanging, gaps)
     return _swapped(value, place.tensor).to(held_as(place.tensor.dtype))
 
 
@@ -64,7 +65,7 @@ def load_scattered(
     place: Place, cells: Sequence[int], owners: Sequence[int], mask: Value | None
 ) -> Value:
     """Distinct cells near a place, each wanted if its owner's lane of the mask is."""
-    value = _covering(place, cells, owners, mask, unchanging=False)
+    value = _covering(place, cells, dict(zip(cells, owners, strict=True)), mask, unchanging=False)
     return _swapped(value, place.tensor).to(held_as(place.tensor.dtype))
 
 
@@ -109,7 +110,7 @@ def store_positions(place: Place, first: Value, bits: Value) -> None:
         rest.set(rest.get() & rest.get() - 1)
 
 
-def _load(place: Place, mask: Value | None, unchanging: bool) -> Value:
+def _load(place: Place, mask: Value | None, unchanging: bool, gaps: Sequence[int] = (0,)) -> Value:
     lanes, step = place.lanes, place.step
     if lanes == 1 or (step == 1 and mask is None):
         value = place.base.b.load(place.base, place.offset, place.dtype, lanes)
@@ -120,16 +121,21 @@ def _load(place: Place, mask: Value | None, unchanging: bool) -> Value:
         return _masked("gather", place, mask)
     if step == 1:
         return _masked("load", place, mask)
-    return _covering(place, [lane * step for lane in range(lanes)], range(lanes), mask, unchanging)
+    owner = {lane * step + gap: lane for lane in range(lanes) for gap in gaps}
+    return _covering(place, range(0, lanes * step, step), owner, mask, unchanging)
 
 
 def _covering(
-    place: Place, cells: Sequence[int], owners: Sequence[int], mask: Value | None, unchanging: bool
+    place: Place,
+    cells: Sequence[int],
+    owner: Mapping[int, int],
+    mask: Value | None,
+    unchanging: bool,
 ) -> Value:
     """Load whole vectors that cover the cells. The last ends with them, and reads no further."""
-    lanes, owner = place.lanes, dict(zip(cells, owners, strict=True))
-    last = max(cells) + 1 - lanes
-    starts, parts = [*range(min(cells), last, lanes), last], []
+    lanes = place.lanes
+    last = max(owner) + 1 - lanes
+    starts, parts = [*range(min(owner), last, lanes), last], []
     for start in starts:
         covered = range(start, start + lanes)
         wanted = None if mask is None else mask.shuffle([owner.get(n, 0) for n in covered])

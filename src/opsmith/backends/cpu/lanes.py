@@ -64,7 +64,9 @@ class Lanes:
         known: dict[int, Value] = {}
 
         def value(part: Expr) -> Value:
-            if id(part) not in known:
+            if isinstance(part, Load) and id(part) not in known:
+                known[id(part)] = self._loaded(part, expr)
+            elif id(part) not in known:
                 known[id(part)] = self._computed(part, value, first_lane)
             return known[id(part)]
 
@@ -78,16 +80,26 @@ class Lanes:
             case Var():
                 value = self.named(expr)
                 return value if expr is not self.counter or first_lane else value + self._steps()
-            case Load(tensor):
-                self._release_if_read(expr)
-                place = self.place(expr)
-                unchanging = not any(map(tensor.may_alias, self.written))
-                return access.load(
-                    place, self.mask if place.lanes > 1 else None, unchanging=unchanging
-                )
             case Op():
                 return self.operation(expr, part)
         raise AssertionError(expr)
+
+    def _loaded(self, cell: Load, whole: Expr) -> Value:
+        self._release_if_read(cell)
+        place = self.place(cell)
+        unchanging = not any(map(cell.tensor.may_alias, self.written))
+        gaps = self._neighbours(cell, whole, place.step) if place.step and place.step > 1 else [0]
+        mask = self.mask if place.lanes > 1 else None
+        return access.load(place, mask, gaps, unchanging=unchanging)
+
+    def _neighbours(self, cell: Load, whole: Expr, step: int) -> list[int]:
+        """How far away the cells are that an expression loads within one step of the first."""
+        offset, size = self.layouts.offset(cell), cell.dtype.size
+        others = (self.layouts.offset(x) for x in walk.loads(whole) if x.tensor is cell.tensor)
+        gaps = {constant(other - offset) for other in others}
+        near = sorted(x // size for x in gaps if x is not None and x % size == 0)
+        first = next(x for x in near if x > -step)
+        return [x for x in near if first <= x < first + step]
 
     def operation(self, expr: Op, part: Callable[[Expr], Value]) -> Value:
         """`part` is asked for the value of each operand in turn."""

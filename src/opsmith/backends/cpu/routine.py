@@ -234,7 +234,9 @@ class Routine:
             }
             names[stmt.var] = chunk = given.first_chunk + inner.args[1]
             names[LONG_LAUNCH], names[VEIL] = given.is_long_launch != 0, given.frame >> 63
-            names[SPARED] = chunk < names[_KEPT]
+            kept = names[_KEPT]
+            assert isinstance(kept, Value)
+            names[SPARED] = chunk < kept
             routine = Routine(program, inner, given.frame, chunk)
             with routine.running(stmt.body):
                 run(routine, Lanes(inner, program.layouts, lanes.written, names, unread))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -63,10 +63,8 @@ def parameters_of(launch: Launch, layouts: Layouts) -> list[Var | Tensor]:
 class _Thread(Lanes):
     regions: dict[Tensor, Region] = field(default_factory=dict)
 
-    def _computed(self, expr: Expr, part: Callable[[Expr], Value], first_lane: bool) -> Value:
-        if not isinstance(expr, Load):
-            return super()._computed(expr, part, first_lane)
-        return self.read(expr, 0, _in_memory(expr.dtype)).to(held_as(expr.dtype))
+    def _loaded(self, cell: Load, whole: Expr) -> Value:
+        return self.read(cell, 0, _in_memory(cell.dtype)).to(held_as(cell.dtype))
 
     def read(self, cell: Load, further: int, dtype: DType, lanes: int = 1) -> Value:
         unchanging = not any(map(cell.tensor.may_alias, self.written))

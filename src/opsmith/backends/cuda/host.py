@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -152,8 +152,6 @@ def _owner(stmt: s.Allocate | Launch) -> object:
 class _HostValues(Lanes):
     driver: _Driving
 
-    def _computed(self, expr: Expr, part: Callable[[Expr], Value], first_lane: bool) -> Value:
-        if not isinstance(expr, Load):
-            return super()._computed(expr, part, first_lane)
-        address = self.named(expr.tensor) + part(self.layouts.offset(expr))
-        return from_word(self.driver.read(address, expr.dtype.size), held_as(expr.dtype))
+    def _loaded(self, cell: Load, whole: Expr) -> Value:
+        address = self.named(cell.tensor) + self.value(self.layouts.offset(cell))
+        return from_word(self.driver.read(address, cell.dtype.size), held_as(cell.dtype))
