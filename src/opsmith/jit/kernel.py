@@ -19,8 +19,8 @@ from opsmith.jit.frameworks import Call, Framework
 from opsmith.jit.processors import CPU, Processor
 from opsmith.jit.specialiser import Specialiser, lock
 from opsmith.language import source
-from opsmith.language.captures import require_ordinary
 from opsmith.language.errors import KernelError
+from opsmith.language.outside import require_ordinary
 from opsmith.language.signature import Parameter
 from opsmith.runtime import dispatch
 from opsmith.runtime.dispatch import MAX_PARAMETERS, NO_DEFAULT, Mode

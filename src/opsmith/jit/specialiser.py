@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from opsmith.jit.arguments import signature_of
 from opsmith.jit.processors import CPU, Processor
 from opsmith.jit.variants import Compiled, Variant
-from opsmith.language.captures import Captures, KernelFunction, fingerprint
+from opsmith.language.captures import Captures, fingerprint
+from opsmith.language.outside import KernelFunction
 from opsmith.language.signature import Parameter, Signature, array_type, statics
 from opsmith.runtime import cache, dispatch
 from opsmith.runtime.dispatch import MAX_KEY_WORDS, Mode

@@ -14,13 +14,14 @@ from opsmith.ir.expressions import FALSE, Const, Expr, Var
 from opsmith.ir.source import Path
 from opsmith.ir.statements import If, Stmt
 from opsmith.language import operations, syntax
-from opsmith.language.captures import Captured, Helper, is_debugging_aid, original, path_of
+from opsmith.language.captures import is_debugging_aid
 from opsmith.language.elements import ElementType
 from opsmith.language.errors import KernelError, KernelTypeError
 from opsmith.language.intrinsics import dtypes_of
 from opsmith.language.junctions import Junction, Unusable
 from opsmith.language.loops import unrolled
 from opsmith.language.messages import Formatted, Text
+from opsmith.language.outside import Captured, Helper, original, path_of
 from opsmith.language.scalars import (
     Scalar,
     convert,

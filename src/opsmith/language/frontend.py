@@ -13,10 +13,11 @@ from opsmith.ir.source import Failure, Path, Span
 from opsmith.ir.statements import Argument, Check, Function
 from opsmith.ir.walk import stored
 from opsmith.language import syntax
-from opsmith.language.captures import Captures, Helper, Outside
+from opsmith.language.captures import Captures
 from opsmith.language.code import Code
 from opsmith.language.errors import within_python_depth
 from opsmith.language.junctions import Values
+from opsmith.language.outside import Helper, Outside
 from opsmith.language.promotion import Kind
 from opsmith.language.scalars import Scalar
 from opsmith.language.scope import NeedsFlag, Scope, Translation

@@ -15,21 +15,14 @@ import numpy as np
 from opsmith.ir.expressions import Const, Expr, Load, Tensor, cast, const
 from opsmith.ir.source import Path, render
 from opsmith.language import operations
-from opsmith.language.captures import (
-    Captured,
-    Captures,
-    Helper,
-    Outside,
-    is_debugging_aid,
-    original,
-    path_of,
-)
+from opsmith.language.captures import Captures, is_debugging_aid
 from opsmith.language.code import as_local
 from opsmith.language.expressions import OPERATORS
 from opsmith.language.frontend import ROOT, argument_values, read_only, translate
 from opsmith.language.intrinsics import dtypes_of
 from opsmith.language.loops import Space, iterable, unrolled
 from opsmith.language.messages import Text
+from opsmith.language.outside import Captured, Helper, Outside, original, path_of
 from opsmith.language.promotion import Kind
 from opsmith.language.rewriter import RUN, rewritten
 from opsmith.language.scalars import Scalar, is_number, scalar, subscript, weak

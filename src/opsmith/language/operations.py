@@ -15,11 +15,11 @@ from typing import Any, TypeAlias
 
 from opsmith.ir.dtypes import BOOL
 from opsmith.ir.expressions import Const, Expr, op
-from opsmith.language.captures import Captured, attribute_of, original
 from opsmith.language.elements import ElementType
 from opsmith.language.errors import KernelIndexError, KernelTypeError
 from opsmith.language.loops import Space
 from opsmith.language.messages import Text
+from opsmith.language.outside import Captured, attribute_of, original
 from opsmith.language.promotion import Kind
 from opsmith.language.scalars import (
     Readable,

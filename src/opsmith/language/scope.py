@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 from opsmith.ir.expressions import Tensor
 from opsmith.ir.source import Span
 from opsmith.language import syntax
-from opsmith.language.captures import Captured, Helper
 from opsmith.language.code import Code, as_local
 from opsmith.language.elements import ElementType
 from opsmith.language.errors import KernelError, KernelIndexError, KernelNameError, KernelTypeError
 from opsmith.language.junctions import Junction, Unset, Unusable, Values, assignments
 from opsmith.language.loops import Space
 from opsmith.language.messages import Text
+from opsmith.language.outside import Captured, Helper
 from opsmith.language.scalars import Scalar, scalar, truth
 from opsmith.language.source import Definition
 from opsmith.language.syntax import Place

@@ -11,15 +11,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.language import Constant, Output, ceil_div, float64, grid, int64, output_tensor, where
-from opsmith.operators.aclnn import (
-    INT64,
-    INT_ARRAY,
-    SCALAR,
-    aclnn,
-    in_place,
-    output,
-    tensor,
-)
+from opsmith.operators.aclnn import INT64, INT_ARRAY, SCALAR, aclnn, in_place, output, tensor
 from opsmith.operators.declaration import ANY, operator
 from opsmith.operators.rules import (
     axes_of,

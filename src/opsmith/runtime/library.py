@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 # The modules of `runtime.native` whose `define` adds to the library.
 _PARTS = (
     "interrupts", "threads", "memory", "clear", "frames", "arguments", "queue", "dlpack", "foreign",
-    "streams", "call", "lists", "joins",
+    "streams", "watches", "variants", "call", "lists", "joins",
 )  # fmt: skip
 _GENERATORS = tuple(f"opsmith.runtime.native.{name}" for name in _PARTS)
 # Exported functions with this prefix are called once after linking, in order and with the GIL.

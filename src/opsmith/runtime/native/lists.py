@@ -129,7 +129,7 @@ class _Calls:
             with b.when((self._writes.get() != 0) & objects.is_array(argument)):
                 self._note(Array(argument), position, self._parameters[number].output)
         return b.call(
-            "call.dispatch", self._table, self._bound, *self._choices, self._queue.address
+            "variants.dispatch", self._table, self._bound, *self._choices, self._queue.address
         )
 
     def _note(self, array: Array, position: Value, written: Value) -> None:
