@@ -170,12 +170,15 @@ def roll(x: Any, shift: Any, axis: Constant, out: Output = None) -> Any:
         extent = max(x.shape[d], 1)
         moves = replaced(moves, d, (moves[d] + each % extent) % extent)
     result = destination(out, x.shape, x.dtype)
-    for i in grid(x.shape[:-1]):
-        row = x[tuple(k - move for k, move in zip(i, moves[:-1], strict=True))]
-        for j in range(moves[-1]):
-            result[i, j] = row[j - moves[-1] + len(row)]
-        for j in range(moves[-1], len(row)):
-            result[i, j] = row[j - moves[-1]]
+    last = [d for d in range(x.ndim) if d in axes][-1]
+    for i in grid(x.shape[:last]):
+        rows = x[tuple(k - move for k, move in zip(i, moves[:last], strict=True))]
+        for j in range(moves[last]):
+            for rest in grid(rows.shape[1:]):
+                result[i, j, rest] = rows[j - moves[last] + len(rows), rest]
+        for j in range(moves[last], len(rows)):
+            for rest in grid(rows.shape[1:]):
+                result[i, j, rest] = rows[j - moves[last], rest]
     return result
 
 

@@ -72,8 +72,9 @@ def _scatter(x: Any, indices: Any, axis: Any, out: Any, value_at: Any) -> Any:
         copy(x, result)
     for i in grid(shape[:d]):
         for k in grid(indices.shape):
+            picked = result[None, i, indices[k]]
             for j in grid(shape[d + 1 :]):
-                result[i, indices[k], j] = value_at((i, k, j))
+                picked[0, j] = value_at((i, k, j))
     return result
 
 

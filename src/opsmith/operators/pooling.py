@@ -1,6 +1,7 @@
 """Pooling and resizing, of the axes that follow a batch axis and a channel axis.
 
-The arguments mean what they do in PyTorch. `stride` is the window unless it is given.
+The arguments mean what they do in PyTorch. `stride` is the window unless it is given. A new
+result has its axes in memory in the order of those of `x`, so channels stay last if they are.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from opsmith.language import Constant, Output, allocate, grid, int64, isnan
 from opsmith.operators.aclnn import BOOL, INT64, INT_ARRAY, aclnn, output, tensor, unused
 from opsmith.operators.declaration import ANY, FLOATS, operator
 from opsmith.operators.products import CUBE_MATH
-from opsmith.operators.rules import destination
+from opsmith.operators.rules import destination_like
 from opsmith.operators.windows import padded, per_axis, spatial_shape, tapped, window_counts
 
 __all__ = ["avg_pool", "max_pool", "upsample_nearest"]
@@ -31,7 +32,7 @@ def max_pool(
     """The greatest value in each window, or NaN if there is one."""
     window, *steps = _windows(x, window, stride, padding, dilation)
     counts = window_counts(x.shape[2:], window, *steps, ceil=ceil_mode)
-    result = destination(out, (*x.shape[:2], *counts), x.dtype)
+    result = destination_like(x, (*x.shape[:2], *counts), out)
     for n, c, *position in grid(result.shape):
         best = -math.inf
         for tap in grid(window):
@@ -56,7 +57,7 @@ def avg_pool(
     """The mean of each window. If `divisor_override` is not 0, the sum divided by that."""
     window, stride, padding, dilation = _windows(x, window, stride, padding, 1)
     counts = window_counts(x.shape[2:], window, stride, padding, dilation, ceil=ceil_mode)
-    result = destination(out, (*x.shape[:2], *counts), x.dtype)
+    result = destination_like(x, (*x.shape[:2], *counts), out)
     margins = padding if count_include_pad else (0,) * len(window)
     for n, c, *position in grid(result.shape):
         total = 0.0
@@ -76,7 +77,7 @@ def upsample_nearest(x: Any, size: Any, out: Output = None) -> Any:
     size = per_axis("size", size, len(shape), 1)
     if any(n == 0 for n in shape):
         raise ValueError(f"x has shape {x.shape}, so there is no nearest cell")
-    result = destination(out, (*x.shape[:2], *size), x.dtype)
+    result = destination_like(x, (*x.shape[:2], *size), out)
     nearest = [allocate((new,), int64) for new in size]
     for table, old in zip(nearest, shape, strict=True):
         for i in range(len(table)):

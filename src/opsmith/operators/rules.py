@@ -61,6 +61,11 @@ def destination(out: Any, shape: Any, dtype: Any, name: str = "out") -> Any:
     return output_tensor(shape, dtype) if out is None else able_to_hold(out, shape, dtype, name)
 
 
+def destination_like(x: Any, shape: Any, out: Any) -> Any:
+    """As `destination`, with the dtype of `x` and its order of axes in memory."""
+    return np.empty_like(x, shape=shape) if out is None else able_to_hold(out, shape, x.dtype)
+
+
 def as_given(result: Any, out: Any) -> Any:
     """A new result that has no axes is given as a scalar."""
     return as_scalar(result) if out is None and not result.ndim else result
