@@ -11,7 +11,7 @@ from opsmith.analysis.call import Call
 from opsmith.analysis.linear import is_invariant
 from opsmith.ir import walk
 from opsmith.ir.evaluate import MATHS
-from opsmith.ir.expressions import Expr, Load, Op, Var
+from opsmith.ir.expressions import Const, Expr, Load, Op, Var
 from opsmith.ir.statements import Body, For, Function, If, Let, Stmt
 
 
@@ -24,7 +24,7 @@ def _hoisted(loop: Stmt) -> Body:
         return (loop,)
     local = walk.defined([loop])
     changing = walk.stored(loop.body) | walk.allocated(loop.body)
-    outside, inside = list[Stmt](), list[Stmt]()
+    outside, inside, names = list[Stmt](), list[Stmt](), dict[Expr, Var]()
 
     def is_steady(value: Expr) -> bool:
         if isinstance(value, Load) and not value.indices:
@@ -32,11 +32,12 @@ def _hoisted(loop: Stmt) -> Body:
         return is_invariant(value, local)
 
     def without_maths(expr: Expr) -> Expr:
-        """These functions have branches, which keep LLVM from moving them."""
-        if isinstance(expr, Op) and expr.name in MATHS and is_invariant(expr, local):
-            outside.append(Let(var := Var(expr.name, expr.dtype), expr))
-            return var
-        return expr
+        if not (isinstance(expr, Op) and _stays_put(expr) and is_invariant(expr, local)):
+            return expr
+        if expr not in names:
+            names[expr] = Var(expr.name, expr.dtype)
+            outside.append(Let(names[expr], expr))
+        return names[expr]
 
     for stmt in loop.body:
         if isinstance(stmt, Let) and not stmt.var.mutable and is_steady(stmt.value):
@@ -49,6 +50,12 @@ def _hoisted(loop: Stmt) -> Body:
             arms = (walk.clone(_hoisted(replace(loop, body=arm))) for arm in walk.bodies(choice))
             return (*outside, If(condition, *arms))
     return (*outside, replace(loop, body=tuple(inside)))
+
+
+def _stays_put(expr: Op) -> bool:
+    """LLVM moves neither functions that have branches, nor divisions that it fears may trap."""
+    divides = expr.name in ("floordiv", "mod") and not isinstance(expr.args[1], Const)
+    return divides or expr.name in MATHS
 
 
 def _has_loops(choice: If) -> bool:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from opsmith.analysis.call import Call
 from opsmith.analysis.layouts import MAX_INTERLEAVE, Layouts, varying_in
+from opsmith.analysis.linear import is_invariant
 from opsmith.analysis.nests import innermost
+from opsmith.analysis.reductions import outer_totals
 from opsmith.analysis.rereads import rereads
 from opsmith.analysis.tiling import crosswise
 from opsmith.analysis.work import own_cost
 from opsmith.ir import walk
-from opsmith.ir.expressions import Load, every
+from opsmith.ir.expressions import Const, Expr, Load, every, select
 from opsmith.ir.statements import Allocate, Body, For, Function, If, Loop, Stmt, Store
 from opsmith.passes.partition import EDGES
 from opsmith.passes.strips import fallback
@@ -49,11 +51,22 @@ def vectorise(function: Function, call: Call) -> Body:
         again = rereads(stmt, layouts)
         if again or any(isinstance(x, For) and crosswise(stmt, x, layouts) for x in stmt.body):
             fits = every((x.repeating.trips > 1) & (x.along.trips <= _LONGEST_ROW) for x in again)
-            suits = fits & (stmt.trips >= _FEWEST_ROWS)
+            suits = fits & (stmt.trips >= _fewest_rows(stmt))
             return If(suits, (lanes,), walk.clone(fallback(inside))), own
         return lanes, own
 
     return tuple(best(stmt)[0] for stmt in function.body)
+
+
+def _fewest_rows(lanes: For) -> Expr:
+    """Long rows that are only copied repay it sooner, since they would be scattered otherwise."""
+    match lanes.body:
+        case (For() as inner,) if inner.independent and not outer_totals(inner):
+            if is_invariant(inner.trips, {lanes.var}):
+                return select(
+                    inner.trips >= _LONGEST_ROW, Const(MAX_INTERLEAVE + 1), Const(_FEWEST_ROWS)
+                )
+    return Const(_FEWEST_ROWS)
 
 
 def _is_edge(stmt: Stmt) -> bool:
