@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 import sys
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -109,6 +109,21 @@ def large_calls():
             yield f"{name}, {n} x {n}", arrays, tensors, tensors / arrays
 
 
+def updates():
+    import torch
+
+    for length in (5, 1031, 16_411):
+        weights = [torch.nn.Parameter(torch.zeros(length)) for _ in range(64)]
+        steps = [torch.ones(length) for _ in weights]
+        calls = [
+            partial(add_, weights, steps) for add_ in (opsmith.foreach.add_, torch._foreach_add_)
+        ]
+        with torch.no_grad():
+            assert all(map(torch.equal, calls[0](), steps))
+            ours, theirs = alternately(*calls)
+        yield f"64 of {length}", ours, theirs, theirs / ours
+
+
 def training_steps(contestant):
     """Microseconds for each case's forward and backward pass. It has a process to itself."""
     import torch
@@ -153,19 +168,13 @@ def dask_reductions():
     import dask.array as da
     from distributed import Client, wait
 
-    def best(lazy):
-        def once():
-            start = time.perf_counter()
-            lazy().compute()
-            return time.perf_counter() - start
-
-        return min(once() for _ in range(ROUNDS + 1)) * 1e3
-
     def compared(place, x):
         for name, axis in [("sum", None), ("sum", 0), ("mean", 1), ("max", 0)]:
-            pair = [lambda m=m, n=name, a=axis: getattr(m, n)(x, a) for m in (da, opsmith)]
-            np.testing.assert_allclose(*(lazy().compute() for lazy in pair), rtol=1e-4)
-            theirs, ours = map(best, pair)
+            pair = [
+                lambda m=m, n=name, a=axis: getattr(m, n)(x, a).compute() for m in (da, opsmith)
+            ]
+            np.testing.assert_allclose(*(call() for call in pair), rtol=1e-4)
+            theirs, ours = (microseconds / 1e3 for microseconds in alternately(*pair))
             yield f"{name}, axis {axis}, {place}", theirs, ours, theirs / ours
 
     def data(rows):
@@ -191,6 +200,7 @@ def main():
     header = ["case", "µs", "torch.add µs", "times torch.add"]
     table("Calls on 4 x 4 PyTorch tensors", header, tiny_calls())
     table("Large calls", ["case", "NumPy µs", "PyTorch µs", "times NumPy"], large_calls())
+    table("foreach.add_ on parameters", ["case", "Opsmith µs", "PyTorch µs", "ratio"], updates())
     header = ["case", "eager µs", "torch.compile µs", "Opsmith µs", "over eager", "over compile"]
     table("Forward and backward in PyTorch, float32", header, gradients())
     dask_reductions()

@@ -30,10 +30,10 @@ class Tensor(NamedTuple):
     room: View
     """As it was described, even after an operator has given it another shape."""
 
-    def resized(self, shape: tuple[int, ...], room: View) -> Tensor:
+    def resized(self, shape: tuple[Any, ...], room: View) -> Tensor:
         if (found := memo.known.get(key := (self.room, room, shape))) is None:
             old = room.layout
-            layout = layout_of(old.code, shape, (), old.offset, old.format)
+            layout = layout_of(old.code, tuple(map(int, shape)), (), old.offset, old.format)
             found = memo.remember(key, _tensor(View(layout, room.address), self.room))
         return found
 

@@ -78,7 +78,7 @@ def _resize(call: Call, stream: Stream, given: Sequence[Any], shape: Any) -> Non
     assert call.plan.resized
     argument, position = call.plan.resized
     if (tensor := TENSORS.get(handle := given[argument])) is not None:
-        TENSORS[handle] = tensor.resized(tuple(map(int, shape)), call.views[position])
+        TENSORS[handle] = tensor.resized(tuple(shape), call.views[position])
         ordering.note_resize(stream, handle, call.plan.name)
 
 

@@ -58,7 +58,8 @@ class _Joiner(Operator):
 def concatenate(tensors: Any, axis: Constant = 0, out: Output = None) -> Any:
     """Tensors joined along an axis, in their common dtype.
 
-    There may be any number, but at most 64 for `opsmith.grad`, `interpret` and `explain`.
+    There may be any number, but at most 64 for `opsmith.grad`, `interpret` and `explain`, and under
+    autograd or tracing if no two neighbours have the same dtype.
     """
     _require_tensors(tensors)
     shape = _shape(tensors, axis)

@@ -29,6 +29,7 @@ from opsmith.runtime.native.objects import (
 from opsmith.runtime.native.streams import cpu_stream, open_stream
 
 _MAX_NESTING = 4
+_MANY = 4
 
 
 class Library(Record):
@@ -52,6 +53,7 @@ class Origin(Record):
     library = Field()
     device = Field()  # As DLPack has it.
     untracked = Field()  # A library that has said that it is recording nothing.
+    count = Field()
 
 
 def define(module: Module) -> None:
@@ -88,7 +90,7 @@ def borrow(arguments: Value, count: Value, declined: Label) -> tuple[Value, Valu
     b = arguments.b
     declined.leave_if(b.load(b.symbol("opsmith_libraries")) == 0)
     met, stream = Origin(b.stack(Origin.size)), b.variable(0)
-    met.library = met.untracked = 0
+    met.library = met.untracked = met.count = 0
     made = b.call("PyTuple_New", count)
     borrowed = _mapped(made, count, arguments, "foreign.borrow", met.address, 0)
     with b.block() as accepted:
@@ -167,6 +169,13 @@ def _borrow(b: Builder, value: Value, origin: Value, depth: Value) -> None:
         with b.when(library.is_lazy != 0):
             declined.leave_if(answer(library.is_lazy, value) != false)
         met, own = Origin(origin), Origin(b.stack(Origin.size))
+        met.count += 1
+        # With many tensors, one question about the library may spare one about each.
+        with (
+            b.when((met.count == _MANY) & (library.is_tracked != 0)),
+            b.when(answer(library.is_tracking) == false),
+        ):
+            met.untracked = library.address
         may_track = (library.is_tracked != 0) & (met.untracked != library.address)
         with b.when(may_track), b.when(answer(library.is_tracked, value) != false):
             declined.leave_if(answer(library.is_tracking) != false)
