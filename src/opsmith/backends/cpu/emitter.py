@@ -41,12 +41,14 @@ class Emitter:
         self._straight(first)
         if not later:
             return
-        with self._b.block() as end, self._under(self._running()):
+        labels: set[s.Label] = set()
+        with self._b.block() as end:
             for before, stretch in pairwise([first, *later]):
-                lanes.mask = self._remaining(walk.exits(before))
-                if self._needs_a_lane(stretch):
-                    end.leave_if(~lanes.mask.any())
-                self._straight(stretch)
+                labels |= walk.exits(before)
+                with self._under(remaining := self._remaining(labels)):
+                    if self._needs_a_lane(stretch):
+                        end.leave_if(~remaining.any())
+                    self._straight(stretch)
 
     def _straight(self, body: s.Body) -> None:
         done = 0

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from functools import reduce
-from operator import and_
-
 from opsmith.analysis.layouts import Layouts
 from opsmith.backends.conversions import held_as
 from opsmith.backends.cpu.emitter import Emitter
@@ -21,7 +18,7 @@ from opsmith.ir.statements import GRAIN, THREADS, Function, Parallel
 from opsmith.passes.knobs import set_knobs
 
 _EARLY_GUARDS = 64
-"""The rest share one branch, because LLVM compares each with all that come before it."""
+"""The rest are counted, because LLVM compares each condition with all that it knows to hold."""
 
 
 def generate(function: Function, target: Target) -> tuple[Module, tuple[Failure, ...]]:
@@ -48,7 +45,9 @@ def enter(function: Function, lanes: Lanes) -> None:
     for position, word in enumerate(function.words):
         lanes.names[word] = from_word(b.load(b.args[0], position * WORD), held_as(word.dtype))
     lanes.names |= {a.tensor: lanes.names[a.address] for a in function.arguments}
-    early, late = function.guards[:_EARLY_GUARDS], function.guards[_EARLY_GUARDS:]
-    for guards in filter(None, [*zip(early), late]):
-        with b.when(~reduce(and_, map(lanes.value, guards)), likely=False):
+    for guard in function.guards[:_EARLY_GUARDS]:
+        with b.when(~lanes.value(guard), likely=False):
             b.ret(Status.DECLINED)
+    failing = ((~lanes.value(guard)).to(I64) for guard in function.guards[_EARLY_GUARDS:])
+    with b.when(sum(failing, b.value(0)) != 0, likely=False):
+        b.ret(Status.DECLINED)
