@@ -113,6 +113,8 @@ def _choose(memory: Memory, numbers: tuple[Any, ...], index: Expr) -> Scalar:
         middle = (low + high) // 2
         if middle == low:
             return convert(numbers[low], kind)
+        if isinstance(position, Const):
+            return among(low, middle) if position.value < middle else among(middle, high)
         return where(weak(position < middle), among(low, middle), among(middle, high))
 
     return among(0, len(numbers))
