@@ -16,7 +16,8 @@ from opsmith.passes.strips import PLANNED, Strip, fallback
 
 ROWS = 8
 SHORT_ROW = 256
-_ROWS_PER_FOLD = 32
+_ROWS_PER_FOLD = 16
+"""As many as are asked for ahead, so that each group of rows fetches the next."""
 _FEWEST_ROWS = 3
 
 
@@ -30,7 +31,8 @@ def group_rows(function: Function, call: Call) -> Body:
             return replace(loop, body=body)
         if isinstance(loop, For) and (lanes := reducing_lanes(loop)):
             strip = Strip(loop, Const(_ROWS_PER_FOLD))
-            swapped = grouped(rows_in_lanes(strip.inner(schedule=PLANNED), lanes))
+            rows = strip.inner(schedule=PLANNED._replace(descends=True))
+            swapped = grouped(rows_in_lanes(rows, lanes))
             short = walk.clone(strip.tiles((*strip.bounds, swapped), "short rows reduced together"))
             return If(
                 (lanes.trips <= SHORT_ROW) & (loop.trips >= _FEWEST_ROWS), fallback(*short), (loop,)
