@@ -74,6 +74,7 @@ def _descent(columns: For, stmt: Stmt, layouts: Layouts) -> list[For] | None:
     if columns.schedule.vector:
         steps = (layouts.step(cell, nest[-1].var, set()) for cell in cells)
         adjacent = any(layouts.step(cell, columns.var, set()) for cell in cells)
+        adjacent = adjacent or belongs_inside(columns, nest[-1], cells, layouts)
         return nest if adjacent and any(step not in (0, 1, -1) for step in steps) else None
     rows = nest[:-1]
     if rows and _totals(columns, rows) and reducing_lanes(rows[-1]):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from opsmith.analysis.call import Call
 from opsmith.analysis.layouts import MAX_INTERLEAVE, Layouts, varying_in
 from opsmith.analysis.linear import is_invariant
-from opsmith.analysis.nests import innermost
+from opsmith.analysis.nests import belongs_inside, innermost
 from opsmith.analysis.reductions import outer_totals
 from opsmith.analysis.rereads import rereads
 from opsmith.analysis.tiling import crosswise
@@ -105,6 +105,10 @@ def _vector_cost(inner: For | Loop, loop: For, layouts: Layouts) -> int:
             return 4
         if cell in turned:
             return 12
-        return 6 if step and 0 < step <= MAX_INTERLEAVE else 5 * _LANES
+        if step and 0 < step <= MAX_INTERLEAVE:
+            return 6
+        # Of two gathers, that with the shorter stride touches fewer lines.
+        is_nearer = isinstance(inner, For) and belongs_inside(loop, inner, [cell], layouts)
+        return 5 * _LANES - is_nearer
 
     return _arithmetic(body) + sum(map(cost, walk.cells(body)))
