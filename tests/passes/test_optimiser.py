@@ -274,6 +274,13 @@ def test_the_same_bits_on_any_number_of_threads(function, shapes, thread_setting
     assert len(results) == 1
 
 
+def test_nothing_is_hoisted_into_a_transposed_copy():
+    x, weight = whole(1, 19, 12, 9), whole(13, 19, 1, 1, dtype="f2")
+    out = np.zeros((1, 13, 9, 12), np.float32).swapaxes(2, 3)
+    opsmith.convolution(x, weight, out=out)
+    np.testing.assert_array_equal(out, np.einsum("ncij,fcuv->nfij", x, weight))
+
+
 def test_a_result_beyond_the_cache_is_whole():
     a = np.ones(7 << 20, np.float32)[1:].reshape(-1, 1)
     assert (opsmith.kernel(two_maps)(a) == 2).all()

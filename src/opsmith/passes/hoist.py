@@ -16,11 +16,19 @@ from opsmith.ir.statements import Body, For, Function, If, Let, Stmt
 
 
 def hoist(function: Function, call: Call) -> Body:
-    return walk.transform(function.body, _hoisted)
+    def visit(body: Body) -> Body:
+        return tuple(new for stmt in body for new in hoisted(stmt))
+
+    def hoisted(stmt: Stmt) -> Body:
+        if isinstance(stmt, For) and stmt.schedule.transposes:  # Its two loops are emitted as one.
+            return (stmt,)
+        return _hoisted(walk.map_bodies(stmt, visit))
+
+    return visit(function.body)
 
 
 def _hoisted(loop: Stmt) -> Body:
-    if not isinstance(loop, For) or loop.schedule.transposes:
+    if not isinstance(loop, For):
         return (loop,)
     local = walk.defined([loop])
     changing = walk.stored(loop.body) | walk.allocated(loop.body)

@@ -86,7 +86,7 @@ class Routine:
         # In memory, since as variables each would be merged from every way out.
         room = len(walk.allocated(body)) * _Buffer.size
         self._table = b.stack(max(room, 1))
-        b.call("memset", self._table, b.value(0, integer(32)), room)
+        b.clear(self._table, room)
         with b.block() as self._end:
             yield
         with b.range(0, len(self._buffers) * _Buffer.size, _Buffer.size) as offset:
@@ -165,7 +165,7 @@ class Routine:
         if stmt.written == tuple((ZERO, extent) for extent in stmt.shape):
             return
         if known <= _INLINE_CLEAR_BYTES or not shape:
-            b.call("memset", address, b.value(0, integer(32)), int(known))
+            b.clear(address, int(known))
             return
         box = stmt.written or ((ZERO, ZERO),) * len(shape)
         order = lanes.layouts.orders[tensor]

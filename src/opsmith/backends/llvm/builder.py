@@ -249,6 +249,11 @@ class Builder:
     def store(self, address: Value, offset: Operand, value: Operand) -> Any:
         return self.raw.store(self.value(value).raw, self.pointer(address, offset), align=1)
 
+    def clear(self, address: Value, size: int) -> None:
+        """Zero some bytes, without a call if they are few."""
+        operands = literal(0, I8), literal(size, I64), literal(False, BOOL)
+        self.call_raw("llvm.memset.p0.i64", ir.VoidType(), self.pointer(address), *operands)
+
     def stream(self, address: Value, offset: Operand, value: Value, alignment: int) -> None:
         """Store without first reading the line into the cache."""
         store = self.raw.store(value.raw, self.pointer(address, offset), align=alignment)
