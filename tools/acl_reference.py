@@ -29,7 +29,7 @@ def page():
 
 
 def operator(declared):
-    listed = "; ".join(argument(*pair) for pair in declared.arguments.items() if pair[1].type)
+    listed = "; ".join(argument(*pair) for pair in declared.listed.items())
     products = "all" if len(declared.products) == len(Product) else map(str, declared.products)
     products = products if products == "all" else ", ".join(products)
     return f"| `{declared.name}` | `aclnn_{declared.headers[0]}.h` | {listed} | {products} |\n"
@@ -48,7 +48,7 @@ def argument(name, rules):
         not (rules.passed or rules.only) and "ignored",
     ]
     said = ", ".join(filter(None, notes))
-    kind = "string" if "char" in rules.type else rules.type.removeprefix("const ").rstrip(" *")
+    kind = "string" if "char" in rules.type else rules.kind
     return f"`{kind} {name}`" + (f" ({said})" if said else "")
 
 

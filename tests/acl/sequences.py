@@ -121,8 +121,7 @@ class Program:
     def operator_call(self, declaration):
         shape = [self.random.choice([1, 2, 2, 2, 2, 3])] * self.rank
         count = self.random.randrange(3)
-        listed = [each for each in declaration.arguments.values() if each.type]
-        arguments = [self.fitting(each, shape, count) for each in listed]
+        arguments = [self.fitting(each, shape, count) for each in declaration.listed.values()]
         stream = self.any("aclrtStream")
         for _ in range(self.random.choice([1, 4])):
             if planned := self.call(declaration.planners[0], *arguments):

@@ -131,12 +131,15 @@ def _catch_up() -> None:
     taken: list[Any] = []
     taken += recent  # Nothing here collects garbage, whose finalisers might catch up first.
     recent.clear()
-    # Of work that was repeated, only the last time matters.
-    for entry in reversed({id(each): each for each in taken[:0:-1]}.values()) if taken else ():
+    if not taken:
+        return
+    stream, *entries = taken
+    latest = {id(each): each for each in reversed(entries)}  # Only the last repeat matters.
+    for entry in reversed(latest.values()):
         if isinstance(entry[0], int):
-            taken[0].resized[entry[0]] = entry[1], taken[0].queued
+            stream.resized[entry[0]] = entry[1], stream.queued
         else:
-            taken[0].note(entry)
+            stream.note(entry)
 
 
 def note_resize(stream: Stream, tensor: int, call: str) -> None:

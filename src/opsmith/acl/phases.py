@@ -35,12 +35,10 @@ Reader = Callable[[Any, str], Any]
 
 
 def phases(declaration: Declaration) -> list[Function]:
-    name, plan = declaration.name, _Planner(declaration).plan
-    listed = {word: each for word, each in declaration.arguments.items() if each.type}
-    parameters = ", ".join(
-        (*(spelled(each.type, word) for word, each in listed.items()), *_PLANNED)
-    )
-    first = planning(EXECUTORS, tuple(_TABLES.get(_bare(each), ()) for each in listed.values()))
+    name, listed, plan = declaration.name, declaration.listed, _Planner(declaration).plan
+    passed = (spelled(each.type, word) for word, each in listed.items())
+    parameters = ", ".join((*passed, *_PLANNED))
+    first = planning(EXECUTORS, tuple(_TABLES.get(each.kind, ()) for each in listed.values()))
     second = launching(Queueing(STREAMS, thread, EXECUTORS, name))
     return [
         *(exposed(f"aclnnStatus {x}({parameters})", plan, first) for x in declaration.planners),
@@ -51,7 +49,7 @@ def phases(declaration: Declaration) -> list[Function]:
 class _Planner:
     def __init__(self, declaration: Declaration) -> None:
         self._declaration, self._binding = declaration, Binding(declaration)
-        arguments = {name: each for name, each in declaration.arguments.items() if each.type}
+        arguments = declaration.listed
         self._names, self._readers = list(arguments), list(map(_reader, arguments.values()))
         self._roles = list(map(_role, arguments.values()))
         self._plans: dict[tuple[Any, ...], Plan] = {}
@@ -119,13 +117,9 @@ def _role(argument: Argument) -> str:
     return _INEXACT if re.search("Scalar|[Ff]loat|double", argument.type) else _EXACT
 
 
-def _bare(argument: Argument) -> str:
-    return argument.type.removeprefix("const ").rstrip(" *")
-
-
 def _reader(argument: Argument) -> Reader:
     """What turns a C value into the kernel's."""
-    read = _READERS.get(_bare(argument), lambda value, _: value)
+    read = _READERS.get(argument.kind, lambda value, _: value)
     if not (argument.optional or argument.only or argument.axes):
         return read
     is_pointer = argument.type.endswith("*")

@@ -63,7 +63,7 @@ class Plan:
         self._staged: dict[int, Part] = {}
         self._scratch: dict[str, Part] = {}
         arguments, groups = declaration.arguments, {}
-        self.listed = [name for name, each in arguments.items() if each.type]
+        self.listed = list(declaration.listed)
         self.resized: tuple[int, int] | None = None
         """The position of the tensor that takes the returned shape: as an argument, and a view."""
         for name, place in places.items():

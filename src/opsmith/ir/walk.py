@@ -193,6 +193,15 @@ def transform(body: Iterable[Stmt], rule: Callable[[Stmt], Iterable[Stmt]]) -> B
     )
 
 
+def descend(body: Iterable[Stmt], rule: Callable[[Stmt], Body | None]) -> Body:
+    """Replace each statement with what `rule` gives for it, or if that is None, look inside it."""
+    done: list[Stmt] = []
+    for stmt in body:
+        new = rule(stmt)
+        done += [map_bodies(stmt, lambda inner: descend(inner, rule))] if new is None else new
+    return tuple(done)
+
+
 def rewrite_all(body: Iterable[Stmt], rule: Callable[[Expr], Expr]) -> Body:
     """Apply `rule` to every part of every expression, and to the targets of stores and assigns."""
 

@@ -64,6 +64,11 @@ class Argument(NamedTuple):
     resized: bool = False
     """Whether the kernel returns the shape that its descriptor then takes."""
 
+    @property
+    def kind(self) -> str:
+        """Its type, without `const` or a pointer."""
+        return self.type.removeprefix("const ").rstrip(" *")
+
 
 class Declaration(NamedTuple):
     name: str
@@ -78,6 +83,11 @@ class Declaration(NamedTuple):
     limits: Callable[..., Iterable[str]] | None
     module: str
     file: str
+
+    @property
+    def listed(self) -> dict[str, Argument]:
+        """The arguments that C passes."""
+        return {name: each for name, each in self.arguments.items() if each.type}
 
 
 DECLARATIONS: dict[str, Declaration] = {}

@@ -62,17 +62,14 @@ _LEAST_WORK = 4096
 def block(function: Function, call: Call) -> Body:
     layouts = Layouts(function)
 
-    def visit(body: Body) -> Body:
-        return tuple(map(blocked, body))
-
-    def blocked(stmt: Stmt) -> Stmt:
+    def blocked(stmt: Stmt) -> Body | None:
         if isinstance(stmt, For) and (found := as_contraction(stmt, layouts)):
             pairs = Pairs.of(found) if call.pairs else None
             large = walk.clone(_Blocked(pairs.nest if pairs else found, layouts, pairs).loops())
-            return If(_is_large(found), large, fallback(_plain(stmt, found, layouts)))
-        return walk.map_bodies(stmt, visit)
+            return (If(_is_large(found), large, fallback(_plain(stmt, found, layouts))),)
+        return None
 
-    return visit(function.body)
+    return walk.descend(function.body, blocked)
 
 
 def _is_large(nest: Contraction) -> Expr:

@@ -20,16 +20,13 @@ from opsmith.ir.statements import Body, For, Function, Let, Stmt
 def collapse(function: Function, call: Call) -> Body:
     layouts = Layouts(function)
 
-    def visit(body: Body) -> Body:
-        return tuple(new for stmt in body for new in collapsed(stmt))
-
-    def collapsed(stmt: Stmt) -> Body:
+    def collapsed(stmt: Stmt) -> Body | None:
         if not isinstance(stmt, For) or stmt.schedule.brief:
-            return (walk.map_bodies(stmt, visit),)
+            return None
         lets, loops, body = joined(nest_from(stmt, independent=True), layouts)
-        return (*lets, *nested(loops, visit(body)))
+        return (*lets, *nested(loops, walk.descend(body, collapsed)))
 
-    return visit(function.body)
+    return walk.descend(function.body, collapsed)
 
 
 def joined(nest: list[For], layouts: Layouts) -> tuple[Body, list[For], Body]:

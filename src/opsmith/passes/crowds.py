@@ -31,17 +31,15 @@ _MAX_TOTALS = 64
 
 
 def split_crowds(function: Function, call: Call) -> Body:
-    def visit(body: Body) -> Body:
-        return tuple(new for stmt in body for new in split(stmt))
-
-    def split(loop: Stmt) -> Body:
+    def split(loop: Stmt) -> Body | None:
         totals = list(outer_totals(loop)) if isinstance(loop, For) else []
         if not isinstance(loop, For) or len(totals) <= _MAX_TOTALS or not _may_repeat(loop):
-            return (walk.map_bodies(loop, visit),)
+            return None
         first, second = set(totals[: len(totals) // 2]), set(totals[len(totals) // 2 :])
-        return visit((*_without(loop, second, stores=True), *_without(loop, first, stores=False)))
+        halves = *_without(loop, second, stores=True), *_without(loop, first, stores=False)
+        return walk.descend(halves, split)
 
-    body = visit(function.body)
+    body = walk.descend(function.body, split)
     return body if body == function.body else remove_dead_code(body)
 
 

@@ -24,16 +24,13 @@ _ROWS = Const(96)
 def distribute(function: Function, call: Call) -> Body:
     layouts = Layouts(function)
 
-    def visit(body: Body) -> Body:
-        return tuple(new for stmt in body for new in distributed(stmt))
-
-    def distributed(stmt: Stmt) -> Body:
+    def distributed(stmt: Stmt) -> Body | None:
         if isinstance(stmt, For) and as_contraction(stmt, layouts):
             return (stmt,)
         split = _split(stmt, layouts) if isinstance(stmt, For) and _is_divisible(stmt) else None
-        return split or (walk.map_bodies(stmt, visit),)
+        return split or None
 
-    return remove_dead_code(visit(function.body))
+    return remove_dead_code(walk.descend(function.body, distributed))
 
 
 def _is_divisible(loop: For) -> bool:

@@ -13,10 +13,7 @@ from opsmith.passes.simplify.dead import remove_dead_code
 
 
 def split_sums(function: Function, call: Call) -> Body:
-    def visit(body: Body) -> Body:
-        return tuple(new for stmt in body for new in _split(stmt) or [walk.map_bodies(stmt, visit)])
-
-    return visit(function.body)
+    return walk.descend(function.body, lambda stmt: _split(stmt) or None)
 
 
 def _split(loop: Stmt) -> Body:

@@ -17,10 +17,10 @@ from opsmith.passes.unroll import unrolled
 def order_by_stride(function: Function, call: Call) -> Body:
     layouts = Layouts(function)
 
-    def ordered(stmt: Stmt) -> Body:
+    def ordered(stmt: Stmt) -> Body | None:
         # Of several bad subscripts, the first in the source's order is the one to report.
         if not isinstance(stmt, For) or walk.contains(stmt.body, Check):
-            return (walk.map_bodies(stmt, visit),)
+            return None
         nest = nest_from(stmt, independent=True)
         cells, order = innermost_cells(nest[-1].body), list[For]()
         for loop in nest:
@@ -29,14 +29,11 @@ def order_by_stride(function: Function, call: Call) -> Body:
                 place -= 1
             order.insert(place, loop if place == len(order) else loop.noting("reordered"))
         order = _turning_last(order, nest[-1].body, layouts)
-        new = nested(order, visit(nest[-1].body))
+        new = nested(order, walk.descend(nest[-1].body, ordered))
         is_tiny = order[-1].var is not nest[-1].var and constant(order[-1].trips) is not None
         return unrolled(new, layouts) if is_tiny and not stmt.schedule.brief else new
 
-    def visit(body: Body) -> Body:
-        return tuple(new for stmt in body for new in ordered(stmt))
-
-    return visit(function.body)
+    return walk.descend(function.body, ordered)
 
 
 def _turning_last(loops: list[For], body: Body, layouts: Layouts) -> list[For]:

@@ -47,10 +47,7 @@ _LINE = 64
 def add_shadows(function: Function, call: Call) -> Body:
     layouts, dependences = Layouts(function), Dependences(function.body, call)
 
-    def visit(body: Body) -> Body:
-        return tuple(new for stmt in body for new in shadowed(stmt))
-
-    def shadowed(loop: Stmt) -> Body:
+    def shadowed(loop: Stmt) -> Body | None:
         if isinstance(loop, For) and not walk.escapes([loop]):
             totals = {
                 t: name for t, name in accumulated(loop).items() if dependences.carries(loop, t)
@@ -59,9 +56,9 @@ def add_shadows(function: Function, call: Call) -> Body:
             shadows = [_Shadow(*pair, loop, layouts) for pair in totals.items()]
             if shadows := [each for each in shadows if divisible or each.widens]:
                 return _with_shadows(loop, shadows, divisible=divisible)
-        return (walk.map_bodies(loop, visit),)
+        return None
 
-    return visit(function.body)
+    return walk.descend(function.body, shadowed)
 
 
 def _with_shadows(loop: For, shadows: list[_Shadow], *, divisible: bool) -> Body:

@@ -29,17 +29,14 @@ _MAX_INNER = 3
 def turn_results(function: Function, call: Call) -> Body:
     layouts = Layouts(function)
 
-    def visit(body: Body) -> Body:
-        return tuple(new for stmt in body for new in turned(stmt))
-
-    def turned(stmt: Stmt) -> Body:
+    def turned(stmt: Stmt) -> Body | None:
         if isinstance(stmt, For) and stmt.spans and not stmt.schedule.brief:
             nest = nest_from(stmt, independent=True)
             if (results := _results(nest)) and (across := _across(nest, results[0], layouts)):
                 return _in_tiles(nest, across, results, layouts)
-        return (walk.map_bodies(stmt, visit),)
+        return None
 
-    return visit(function.body)
+    return walk.descend(function.body, turned)
 
 
 def _results(nest: list[For]) -> list[Load]:

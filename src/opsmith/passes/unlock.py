@@ -14,15 +14,12 @@ _MANY_CELLS = 1 << 12
 def unlock(function: Function, call: Call) -> Body:
     large = some(product(argument.shape) >= _MANY_CELLS for argument in function.arguments)
 
-    def visit(body: Body) -> Body:
-        return tuple(new for stmt in body for new in unlocked(stmt))
-
-    def unlocked(stmt: Stmt) -> Body:
+    def unlocked(stmt: Stmt) -> Body | None:
         if not isinstance(stmt, For | Loop):
-            return (walk.map_bodies(stmt, visit),)
+            return None
         if walk.contains([stmt], Loop):
             return Unlock(), stmt
         long = work((stmt,)) >= LONG
         return If(long if is_predictable((stmt,)) else long | large, (Unlock(),)), stmt
 
-    return visit(function.body)
+    return walk.descend(function.body, unlocked)

@@ -18,6 +18,8 @@ from opsmith.runtime.native.objects import (
     Object,
     has_flag,
     is_a,
+    is_sequence,
+    items_of,
     none,
     tuple_item,
     tuple_items,
@@ -106,9 +108,8 @@ def _handle(b: Builder, handle: Value, table: Value) -> None:
 
 
 def _value(b: Builder, value: Value) -> None:
-    with b.when((is_list := is_a(value, "PyList_Type")) | is_a(value, "PyTuple_Type")):
-        start = select(is_list, Object(value).items, tuple_items(value))
-        _write_items(start, Object(value).length)
+    with b.when(is_sequence(value)):
+        _write_items(items_of(value), Object(value).length)
         b.ret(1)
     with b.when(is_a(value, "PyUnicode_Type")):
         _put(b, (length := b.call("PyUnicode_GetLength", value)) << 8 | _Tag.TEXT)

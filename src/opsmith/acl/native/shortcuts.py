@@ -15,6 +15,7 @@ from opsmith.backends.llvm.values import Value, select
 from opsmith.ir.dtypes import BOOL, I64
 from opsmith.runtime.native.objects import (
     Object,
+    argument_count,
     called,
     caught,
     none,
@@ -22,6 +23,7 @@ from opsmith.runtime.native.objects import (
     pass_to_python,
     release,
     retained,
+    throw,
     tuple_item,
     tuple_items,
     tuple_of,
@@ -50,7 +52,7 @@ def define(module: Module) -> None:
             this, arguments, flagged, names = b.args
             with b.block() as declined:
                 declined.leave_if(names != 0)
-                case(this, arguments, flagged & (1 << 63) - 1, declined)
+                case(this, arguments, argument_count(flagged), declined)
             pass_to_python(*b.args)
     with module.function("opsmith_acl_key", [I64] * 2, I64) as b:
         this, given = b.args
@@ -173,8 +175,7 @@ def _locked(parts: _Named, declined: Label) -> Iterator[tuple[Variable, Label]]:
             b.ret(b.call("PyObject_CallNoArgs", parts.release))
         error = caught(b)
         release(b.call("PyObject_CallNoArgs", parts.release))
-        b.run("PyErr_SetObject", Object(error).type, error)
-        release(error)
+        throw(error)
         b.ret(0)
     release(b.call("PyObject_CallNoArgs", parts.release))
     declined.leave()

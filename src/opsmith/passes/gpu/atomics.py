@@ -18,10 +18,7 @@ from opsmith.passes.strips import INDEPENDENT
 def use_atomics(function: Function, call: Call) -> Body:
     dependences = Dependences(function.body, call)
 
-    def visit(body: Body) -> Body:
-        return tuple(new for stmt in body for new in shared(stmt))
-
-    def shared(loop: Stmt) -> Body:
+    def shared(loop: Stmt) -> Body | None:
         if isinstance(loop, For):
             totals = {
                 tensor
@@ -31,7 +28,7 @@ def use_atomics(function: Function, call: Call) -> Body:
             }
             if totals and not dependences.obstacle(loop, ignoring=totals):
                 return walk.transform([loop], lambda stmt: (changed(stmt, totals),))
-        return (walk.map_bodies(loop, visit),)
+        return None
 
     def changed(stmt: Stmt, totals: Set[Tensor]) -> Stmt:
         if isinstance(stmt, Store) and stmt.tensor in totals:
@@ -42,4 +39,4 @@ def use_atomics(function: Function, call: Call) -> Body:
             return replace(stmt, schedule=INDEPENDENT)
         return stmt
 
-    return visit(function.body)
+    return walk.descend(function.body, shared)

@@ -19,10 +19,7 @@ from opsmith.ir.statements import Body, Check, For, Function, Stmt
 def lift_parallel_loops(function: Function, call: Call) -> Body:
     dependences = Dependences(function.body, call)
 
-    def visit(body: Body) -> Body:
-        return tuple(lifted(stmt) or walk.map_bodies(stmt, visit) for stmt in body)
-
-    def lifted(loop: Stmt) -> Stmt | None:
+    def lifted(loop: Stmt) -> Body | None:
         if not isinstance(loop, For) or loop.independent or loop.schedule.brief:
             return None
         nest = nest_from(perfected(loop))
@@ -36,9 +33,9 @@ def lift_parallel_loops(function: Function, call: Call) -> Body:
             if dependences.obstacle(turned):
                 return None
         serial = (each for each in nest if not each.independent)
-        return nested([*(each.noting("reordered") for each in free), *serial], body)[0]
+        return nested([*(each.noting("reordered") for each in free), *serial], body)
 
-    return visit(function.body)
+    return walk.descend(function.body, lifted)
 
 
 def _checks_vary(body: Body, loops: list[For]) -> bool:

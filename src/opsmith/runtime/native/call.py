@@ -58,7 +58,7 @@ def _return_to_python(result: Value) -> None:
 
 
 def _vectorcall(b: Builder, this: Value, arguments: Value, flagged: Value, names: Value) -> None:
-    dispatcher, given = Dispatcher(this), flagged & (1 << 63) - 1
+    dispatcher, given = Dispatcher(this), objects.argument_count(flagged)
     parameters = Parameters(contents(dispatcher.parameters))
     with b.block() as slowly:
         slowly.leave_if(given > parameters.positional)

@@ -239,6 +239,17 @@ def caught(b: Builder) -> Value:
     return error
 
 
+def throw(error: Value) -> None:
+    """Raise an exception, taking over the reference."""
+    error.b.run("PyErr_SetObject", Object(error).type, error)
+    release(error)
+
+
+def argument_count(flagged: Value) -> Value:
+    """A vectorcall's count has a flag in its top bit."""
+    return flagged & (1 << 63) - 1
+
+
 def pass_to_python(this: Value, *vectorcall: Value) -> None:
     """Return what the object's `__call__` gives for the same arguments."""
     b = this.b

@@ -106,8 +106,7 @@ def _conclude(b: Builder, frame: Frame, status: Value, arrays: Value, owner: Val
         error = called(method, b.call("PyLong_FromLongLong", frame.failure), values)
         release(method)
         with b.when(error != 0):
-            b.run("PyErr_SetObject", Object(error).type, error)
-            release(error)
+            objects.throw(error)
     return result.get()
 
 
